@@ -1,0 +1,160 @@
+"""Every parameter, defined once. ROS declarations, default.yaml and the docs derive from here."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
+
+from xview_localizer.errors import ConfigError
+
+MAX_SEARCH_RADIUS_M = 300.0
+
+
+class Group(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Frames(Group):
+    map: str = Field(default="map", description="The local east-north-up frame.")
+    odom: str = Field(default="odom", description="The drifting, continuous frame.")
+    base: str = Field(default="base_link", description="The frame whose pose is estimated.")
+
+
+class Topics(Group):
+    """Only for bags, where an empty name means the one topic of that type. Nodes are remapped."""
+
+    points: str = Field(default="", description="The bag's LiDAR topic, if it has several.")
+    imu: str = Field(default="", description="The bag's IMU topic, if it has several.")
+    fix: str = Field(default="", description="The bag's GNSS topic, if it has several.")
+    odom: str = Field(default="", description="The bag's odometry topic, if it has several.")
+
+
+class Origin(Group):
+    lat: float = Field(
+        default=0.0, ge=-90, le=90, description="Latitude of the map frame's origin."
+    )
+    lon: float = Field(
+        default=0.0,
+        ge=-180,
+        le=180,
+        description="Its longitude. With both at 0, the origin is the middle of the map or, for a "
+        "map over 50 km across, the first fix.",
+    )
+
+
+class Gnss(Group):
+    unknown_sigma_m: float = Field(
+        default=22.0, gt=0, description="Error per axis of a fix that reports no covariance."
+    )
+    bias_time_s: float = Field(
+        default=60.0, gt=0, description="How long a GNSS error lasts before it has changed."
+    )
+
+
+class Search(Group):
+    radius_m: float = Field(
+        default=90.0,
+        ge=10,
+        le=MAX_SEARCH_RADIUS_M,
+        description="How far round the GNSS track to look for the vehicle.",
+    )
+
+
+class Tracking(Group):
+    min_distance_m: float = Field(
+        default=10.0,
+        gt=0,
+        description="Distance over which the map must agree before `tracking` is declared.",
+    )
+    max_delay_s: float = Field(
+        default=5.0, gt=0, le=30, description="Matches and fixes later than this are dropped."
+    )
+
+
+class Footprint(Group):
+    max_range_m: float = Field(
+        default=60.0, ge=10, le=150, description="LiDAR returns farther than this are ignored."
+    )
+
+
+class Node(Group):
+    autostart: bool = Field(
+        default=True, description="Configure and activate without a lifecycle manager."
+    )
+    rate_hz: float = Field(default=50.0, gt=0, le=200, description="Rate of the pose and of TF.")
+    publish_tf: bool = Field(default=True, description="Broadcast `map` to `odom`.")
+    transform_tolerance_s: float = Field(
+        default=0.1, ge=0, description="How far ahead `map` to `odom` is stamped."
+    )
+
+
+class Config(Group):
+    method: str = Field(default="footprint", description="The matcher.")
+    frames: Frames = Frames()
+    topics: Topics = Topics()
+    origin: Origin = Origin()
+    gnss: Gnss = Gnss()
+    search: Search = Search()
+    tracking: Tracking = Tracking()
+    footprint: Footprint = Footprint()
+    node: Node = Node()
+
+
+def parameters(group: type[Group] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Each parameter under its dotted name, such as `search.radius_m`."""
+    for name, field in group.model_fields.items():
+        if isinstance(field.default, Group):
+            yield from parameters(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def make_config(values: Mapping[str, Any], source: str = "parameters") -> Config:
+    """Validate settings given by dotted name, in nested mappings, or both."""
+    nested: dict[str, Any] = {}
+    known = dict(parameters())
+    for name, value in _flatten(values):
+        if name not in known:
+            raise ConfigError(f"{source}: unknown setting {name}; docs/parameters.md lists them")
+        group, _, leaf = name.rpartition(".")
+        (nested.setdefault(group, {}) if group else nested)[leaf] = value
+    try:
+        return Config(**nested)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = ".".join(map(str, fault["loc"]))
+        raise ConfigError(f"{source}: {name} is {fault['input']!r}: {fault['msg']}") from error
+
+
+def load_config(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Read plain YAML or a ROS parameter file, then apply `overrides` by dotted name."""
+    values = _read_yaml(path) if path else {}
+    return make_config({**dict(_flatten(values)), **(overrides or {})}, str(path or "options"))
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        document = yaml.safe_load(path.read_bytes()) or {}
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}; check --config") from error
+    except yaml.YAMLError as error:
+        raise ConfigError(f"{path} is not YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(document, dict):
+        raise ConfigError(f"{path} must hold `name: value` settings; see config/default.yaml")
+    for node in ("/localizer", "localizer", "/**"):
+        if isinstance(document.get(node), dict) and "ros__parameters" in document[node]:
+            # These two belong to the node's shell, so that one file serves it and replay.
+            settings = document[node]["ros__parameters"] or {}
+            return {k: v for k, v in settings.items() if k not in ("use_sim_time", "map")}
+    return document
+
+
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{name}.")
+        elif value is not None:
+            yield f"{prefix}{name}", value

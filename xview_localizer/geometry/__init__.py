@@ -1,0 +1,1 @@
+"""Poses, geodesy and correlation."""

@@ -1,0 +1,74 @@
+"""Between WGS 84 and the `map` frame."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyproj
+
+from xview_localizer.geometry.pose import Array, Pose2, wrap
+
+WGS84 = pyproj.Geod(ellps="WGS84")
+
+
+class GeoPose(NamedTuple):
+    lat: float
+    lon: float
+    yaw_deg: float  # anticlockwise from true east
+
+
+class LocalFrame:
+    """The east-north plane that touches the ellipsoid at an origin. It has no zone edges."""
+
+    def __init__(self, lat: float, lon: float) -> None:
+        self.lat, self.lon = float(lat), float(lon)
+        self._plane = pyproj.Transformer.from_pipeline(
+            f"+proj=ortho +lat_0={self.lat:.12f} +lon_0={self.lon:.12f} +ellps=WGS84"
+        )
+
+    def to_xy(self, lat: Any, lon: Any) -> Array:
+        """Degrees, as scalars or arrays, to (..., 2) metres."""
+        return np.stack(self._plane.transform(lon, lat), axis=-1)
+
+    def to_lat_lon(self, x_m: Any, y_m: Any) -> tuple[Any, Any]:
+        lon, lat = self._plane.transform(x_m, y_m, direction="INVERSE")
+        return lat, lon
+
+    def east_rad(self, lon: float) -> float:
+        """Yaw of true east in this frame, which is zero only on the origin's meridian."""
+        apart = math.radians(lon - self.lon)
+        return math.atan2(math.sin(apart) * math.sin(math.radians(self.lat)), math.cos(apart))
+
+    def to_pose(self, geo: GeoPose) -> Pose2:
+        x_m, y_m = self.to_xy(geo.lat, geo.lon)
+        yaw_rad = math.radians(geo.yaw_deg) + self.east_rad(geo.lon)
+        return Pose2(float(x_m), float(y_m), wrap(yaw_rad))
+
+    def to_geo(self, pose: Pose2) -> GeoPose:
+        lat, lon = self.to_lat_lon(pose.x_m, pose.y_m)
+        return GeoPose(lat, lon, math.degrees(wrap(pose.yaw_rad - self.east_rad(lon))))
+
+
+class Bounds(NamedTuple):
+    """A box in degrees."""
+
+    west: float
+    south: float
+    east: float
+    north: float
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return (self.south + self.north) / 2, (self.west + self.east) / 2
+
+    @property
+    def size_m(self) -> tuple[float, float]:
+        lat, _ = self.centre
+        width_m = math.radians(self.east - self.west) * WGS84.a * math.cos(math.radians(lat))
+        return width_m, WGS84.inv(0, self.south, 0, self.north)[2]
+
+    def gap_m(self, lat: float, lon: float) -> float:
+        """Distance from a point to the box; zero inside it."""
+        nearest_lat = min(max(lat, self.south), self.north)
+        sides = [lon] if self.west <= lon <= self.east else [self.west, self.east]
+        return min(float(WGS84.inv(lon, lat, side, nearest_lat)[2]) for side in sides)

@@ -1,0 +1,71 @@
+"""Planar poses. A name such as `map_from_base` says which way one converts."""
+
+import math
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Angle = TypeVar("Angle", float, Array)
+
+
+def wrap(angle_rad: Angle) -> Angle:
+    """The same direction within [-pi, pi)."""
+    return (angle_rad + math.pi) % math.tau - math.pi
+
+
+def rotation(yaw_rad: float) -> Array:
+    cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
+    return np.array([[cos, -sin], [sin, cos]])
+
+
+def difference(a: Any, b: Any) -> Array:
+    """`a - b` for (..., 3) rows of x, y and yaw, the short way round."""
+    delta = np.subtract(a, b)
+    delta[..., 2] = wrap(delta[..., 2])
+    return np.asarray(delta)
+
+
+def squared_sigmas(error: Array, covariance: Array) -> Array:
+    """Squared Mahalanobis length of (..., n) errors under (..., n, n) covariances."""
+    return np.asarray((error * np.linalg.solve(covariance, error[..., None])[..., 0]).sum(-1))
+
+
+def major_sigma_m(covariance: Array) -> float:
+    """Standard deviation along the long axis of the position's error ellipse."""
+    xx, xy, yy = covariance[0, 0], covariance[0, 1], covariance[1, 1]
+    return math.sqrt((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy))
+
+
+class Pose2(NamedTuple):
+    x_m: float = 0.0
+    y_m: float = 0.0
+    yaw_rad: float = 0.0
+
+    @classmethod
+    def of(cls, row: Array) -> "Pose2":
+        return cls(float(row[0]), float(row[1]), wrap(float(row[2])))
+
+    @property
+    def xy(self) -> Array:
+        return np.array([self.x_m, self.y_m])
+
+    def apply(self, points_m: Array) -> Array:
+        """Carry (..., 2) points from the child frame into the parent frame."""
+        return np.asarray(points_m @ rotation(self.yaw_rad).T + self.xy)
+
+    def inverse(self) -> "Pose2":
+        x_m, y_m = -self.xy @ rotation(self.yaw_rad)
+        return Pose2(float(x_m), float(y_m), wrap(-self.yaw_rad))
+
+    def distance_m(self, other: "Pose2") -> float:
+        return math.hypot(self.x_m - other.x_m, self.y_m - other.y_m)
+
+    def near(self, other: "Pose2", distance_m: float, turn_rad: float) -> bool:
+        turned_rad = abs(wrap(self.yaw_rad - other.yaw_rad))
+        return self.distance_m(other) <= distance_m and turned_rad <= turn_rad
+
+    def __matmul__(self, other: "Pose2") -> "Pose2":
+        x_m, y_m = self.apply(other.xy)
+        return Pose2(float(x_m), float(y_m), wrap(self.yaw_rad + other.yaw_rad))

@@ -1,0 +1,51 @@
+"""The user's maps in one frame, with the few patches round the vehicle kept ready."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from xview_localizer.errors import MapError
+from xview_localizer.geometry.geodesy import LocalFrame
+from xview_localizer.geometry.pose import Array
+from xview_localizer.maps.pack import MapPack
+from xview_localizer.maps.patch import MapPatch, cut_patch
+
+_STEP_M = 100.0
+_KEPT_PATCHES = 6
+
+
+class Atlas:
+    """Patches lie on a fixed grid, so what a position gets never depends on timing."""
+
+    def __init__(self, packs: Sequence[MapPack], frame: LocalFrame) -> None:
+        self.packs, self.frame = packs, frame
+        self._patches: OrderedDict[tuple[int, ...], Future[MapPatch]] = OrderedDict()
+        self._loader = ThreadPoolExecutor(1, "map")
+
+    def load(self, xy_m: Array, reach_m: float) -> Future[MapPatch]:
+        """Start cutting a patch that holds everything within `reach_m`, unless it is at hand."""
+        column, row = round(xy_m[0] / _STEP_M), round(xy_m[1] / _STEP_M)
+        half_steps = math.ceil(2 * reach_m / _STEP_M) + 1
+        key = column, row, half_steps
+        if key not in self._patches:
+            centre_m, half_size_m = (column * _STEP_M, row * _STEP_M), half_steps * _STEP_M / 2
+            self._patches[key] = self._loader.submit(
+                cut_patch, self.packs, self.frame, centre_m, half_size_m
+            )
+            if len(self._patches) > _KEPT_PATCHES:
+                self._patches.popitem(last=False)
+        self._patches.move_to_end(key)
+        return self._patches[key]
+
+    def patch(self, xy_m: Array, reach_m: float) -> MapPatch:
+        return self.load(xy_m, reach_m).result()
+
+
+def require_coverage(packs: Sequence[MapPack], lat: float, lon: float, margin_m: float) -> None:
+    gap_m, source = min((pack.info.bounds.gap_m(lat, lon), pack.info.source) for pack in packs)
+    if gap_m > margin_m:
+        raise MapError(
+            f"position {lat:.5f}, {lon:.5f} is {gap_m:,.0f} m outside the map {source}; "
+            "give a map that covers it"
+        )

@@ -1,0 +1,95 @@
+"""The map pack: one SQLite file of compressed tiles. docs/maps.md gives the format."""
+
+import json
+import math
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from xview_localizer.errors import MapError
+from xview_localizer.geometry.geodesy import Bounds
+
+SUFFIX = ".xvmap"
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"XVMP", "big")
+TILES_PER_DEGREE = 250
+ATTRIBUTION = "© OpenStreetMap contributors, ODbL"
+
+Record = tuple[int, dict[str, str], str]  # number within the pack, tags, hexadecimal WKB
+
+
+class PackInfo(BaseModel):
+    source: str
+    attribution: str = ATTRIBUTION
+    built: str
+    bounds: Bounds
+    tiles: int
+    features: int
+    buildings: int
+
+
+def tiles_over(west: float, south: float, east: float, north: float) -> Iterator[tuple[int, int]]:
+    """Column and row of each tile that a box touches. Longitudes may run past ±180."""
+    half_turn = 180 * TILES_PER_DEGREE
+    rows = range(math.floor(south * TILES_PER_DEGREE), math.floor(north * TILES_PER_DEGREE) + 1)
+    for x in range(math.floor(west * TILES_PER_DEGREE), math.floor(east * TILES_PER_DEGREE) + 1):
+        for y in rows:
+            yield (x + half_turn) % (2 * half_turn) - half_turn, y
+
+
+def write_pack(path: Path, info: PackInfo, tiles: Iterable[tuple[int, int, str]]) -> None:
+    """`tiles` gives each tile's column, row and records as JSON."""
+    with closing(sqlite3.connect(path)) as pack, pack:
+        pack.executescript(
+            f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+            "CREATE TABLE info (json TEXT NOT NULL);"
+            "CREATE TABLE tiles (x INTEGER, y INTEGER, data BLOB NOT NULL, PRIMARY KEY (x, y));"
+        )
+        pack.execute("INSERT INTO info VALUES (?)", [info.model_dump_json()])
+        pack.executemany(
+            "INSERT INTO tiles VALUES (?, ?, ?)",
+            ((x, y, zlib.compress(records.encode(), 3)) for x, y, records in tiles),
+        )
+
+
+class MapPack:
+    """Holds no tiles and no open file, so any thread may read it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._connect() as pack:
+            if pack.execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
+                raise MapError(f"{path} is not a map pack; make one with `xview map build`")
+            (self.version,) = pack.execute("PRAGMA user_version").fetchone()
+            if self.version > FORMAT_VERSION:
+                raise MapError(
+                    f"{path} has format {self.version} and this release reads up to "
+                    f"{FORMAT_VERSION}; upgrade xview_localizer or build the pack again"
+                )
+            (text,) = pack.execute("SELECT max(json) FROM info").fetchone()
+            self.info = PackInfo.model_validate_json(text)
+
+    def records(self, box: Bounds) -> list[Record]:
+        """Everything in the tiles that `box` touches, once each."""
+        found: dict[int, Record] = {}
+        with self._connect() as pack:
+            for tile in tiles_over(*box):
+                for (data,) in pack.execute("SELECT data FROM tiles WHERE x = ? AND y = ?", tile):
+                    found.update((row[0], row) for row in json.loads(zlib.decompress(data)))
+        return list(found.values())
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        try:
+            uri = f"{self.path.resolve().as_uri()}?mode=ro"
+            with closing(sqlite3.connect(uri, uri=True)) as pack:
+                yield pack
+        except (sqlite3.Error, zlib.error, ValidationError) as error:
+            raise MapError(
+                f"cannot read {self.path} as a map pack ({str(error).splitlines()[0]}); give an "
+                ".osm or .osm.pbf file, or a pack made by `xview map build`"
+            ) from error

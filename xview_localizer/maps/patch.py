@@ -1,0 +1,93 @@
+"""A square of the map in the `map` frame: what a matcher or a picture needs of it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from xview_localizer.geometry.geodesy import Bounds, LocalFrame
+from xview_localizer.geometry.pose import Array
+from xview_localizer.maps.pack import MapPack
+
+_WITHOUT_WALLS = {"no", "roof", "carport", "bridge", "canopy"}
+_FOOTWAYS = {"path", "footway", "cycleway", "steps", "bridleway", "corridor", "pedestrian"}
+_HEADROOM_M = 2.5
+_PARTY_WALL_M = 0.25  # neighbours nearer than twice this share a wall that nobody can see
+
+
+@dataclass(frozen=True, eq=False)
+class MapPatch:
+    """Lines are (N, 2, 2) arrays of start and end points, in metres in `map`."""
+
+    centre_m: tuple[float, float]
+    half_size_m: float
+    rings: list[Array]  # closed (N, 2) building outlines and courtyards; fill them even-odd
+    outlines: Array  # the rings' edges, each with its building on the left
+    roads: Array
+    footways: Array
+
+
+def cut_patch(
+    packs: Sequence[MapPack], frame: LocalFrame, centre_m: tuple[float, float], half_size_m: float
+) -> MapPatch:
+    """Every building and way that touches the square, whole."""
+    square = shapely.box(*np.subtract(centre_m, half_size_m), *np.add(centre_m, half_size_m))
+    box = _degrees_round(frame, shapely.get_coordinates(square))
+    records = [record for pack in packs for record in pack.records(box)]
+
+    def shapes(wkb_hex: list[str], dimension: int) -> Array:
+        found = shapely.from_wkb(np.array([bytes.fromhex(text) for text in wkb_hex], object))
+        found = found[shapely.get_dimensions(found) == dimension]
+        found = shapely.transform(found, lambda lon_lat: frame.to_xy(lon_lat[:, 1], lon_lat[:, 0]))
+        return np.asarray(found[shapely.intersects(shapely.envelope(found), square)])
+
+    buildings = shapes([wkb for _, tags, wkb in records if _has_walls(tags)], 2)
+    ways = [(tags["highway"], wkb) for _, tags, wkb in records if "highway" in tags]
+    rings = shapely.get_rings(_blocks(buildings))
+    return MapPatch(
+        centre_m,
+        half_size_m,
+        rings=[shapely.get_coordinates(ring) for ring in rings],
+        outlines=_edges(rings),
+        roads=_edges(shapes([wkb for kind, wkb in ways if kind not in _FOOTWAYS], 1)),
+        footways=_edges(shapes([wkb for kind, wkb in ways if kind in _FOOTWAYS], 1)),
+    )
+
+
+def _degrees_round(frame: LocalFrame, corners_m: Array) -> Bounds:
+    lat, lon = frame.to_lat_lon(*corners_m.T)
+    lon = np.unwrap(lon, period=360)
+    return Bounds(lon.min(), lat.min(), lon.max(), lat.max())
+
+
+def _has_walls(tags: dict[str, str]) -> bool:
+    """Whether this is a building that stands on the ground, where a vehicle can see it."""
+
+    def number(key: str) -> float:
+        digits = re.match(r"-?\d+(\.\d+)?", tags.get(key, ""))
+        return float(digits.group()) if digits else 0.0
+
+    return (
+        tags.get("building", "no") not in _WITHOUT_WALLS
+        and tags.get("location") != "underground"
+        and tags.get("parking") != "underground"
+        and (number("layer") >= 0 or number("building:levels") > 0)
+        and number("min_height") < _HEADROOM_M
+        and number("building:min_level") < 1
+    )
+
+
+def _blocks(buildings: Array) -> Array:
+    """Join adjoining buildings into polygons whose outer rings run anticlockwise."""
+    grown = shapely.buffer(buildings, _PARTY_WALL_M, join_style="mitre")
+    joined = shapely.get_parts(shapely.disjoint_subset_union_all(grown))
+    blocks = shapely.get_parts(shapely.buffer(joined, -_PARTY_WALL_M, join_style="mitre"))
+    return np.asarray(shapely.orient_polygons(shapely.simplify(blocks, 0.1)))
+
+
+def _edges(lines: Array) -> Array:
+    points, line = shapely.get_coordinates(lines, return_index=True)
+    edges = np.stack([points[:-1], points[1:]], axis=1)[line[:-1] == line[1:]]
+    return np.asarray(edges[(edges[:, 0] != edges[:, 1]).any(1)])
