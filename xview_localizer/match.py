@@ -1,0 +1,80 @@
+"""The contract between the matchers and the tracker."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.maps.patch import MapPatch
+from xview_localizer.sensors.frame import Frame
+
+
+def elsewhere(pose: Pose2, other: Pose2) -> bool:
+    """Whether two poses are rival answers, rather than two estimates of one answer."""
+    return not pose.near(other, 3.0, 0.1)
+
+
+@dataclass(frozen=True)
+class SearchRegion:
+    """Where to look, in `map`. With a radius of zero, only the candidates are examined."""
+
+    centre: Pose2
+    radius_m: float
+    yaw_range_rad: float  # half-width; pi is any heading
+    candidates: tuple[Pose2, ...] = ()  # poses that the tracker wants judged, wherever they lie
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """One peak of the likelihood."""
+
+    map_from_base: Pose2
+    covariance: Array  # (3, 3) of x, y and yaw; long where the frame does not constrain the pose
+    evidence: float  # log likelihood ratio against "none of these", in nats; negative is a misfit
+
+
+@dataclass(frozen=True, eq=False)
+class Correspondences:
+    """What the frame showed, and where on the map the best mode puts it."""
+
+    base_m: Array = field(default_factory=lambda: np.empty((0, 2)))  # in the levelled base frame
+    map_m: Array = field(default_factory=lambda: np.empty((0, 2)))  # itself, if it has no partner
+    inlier: Array = field(default_factory=lambda: np.empty(0, bool))
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """The best score over yaw at each position. Rows run north and columns east."""
+
+    corner_m: tuple[float, float]  # the position of `scores[0, 0]`
+    cell_m: float
+    scores: Array  # NaN outside the region
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    stamp_ns: int
+    region: SearchRegion
+    modes: tuple[Mode, ...] = ()  # best first; none if the frame has nothing to match
+    explained: float = 0.0  # the share of the frame that the best mode finds on the map
+    declined: str = ""  # why this frame alone should not be trusted; its modes still count
+    correspondences: Correspondences = field(default_factory=Correspondences)
+    likelihood: Likelihood | None = None  # only after a search
+
+    @property
+    def accepted(self) -> bool:
+        return bool(self.modes) and not self.declined
+
+    @property
+    def best_guess(self) -> Pose2:
+        return self.modes[0].map_from_base if self.modes else self.region.centre
+
+
+class Matcher(Protocol):
+    sensors: tuple[str, ...]  # the inputs that it needs, by topic name
+    layers: tuple[str, ...]  # "osm" or "imagery"
+    reach_m: float  # how far from the vehicle it reads the map
+
+    def match(self, frame: Frame, patch: MapPatch, region: SearchRegion) -> Match:
+        """Keeps no memory of earlier frames."""

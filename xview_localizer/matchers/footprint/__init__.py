@@ -1,0 +1,92 @@
+"""LiDAR against OpenStreetMap's building outlines, without training."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xview_localizer.config import Config
+from xview_localizer.geometry.pose import Array, Pose2, major_sigma_m
+from xview_localizer.maps.patch import MapPatch
+from xview_localizer.match import Correspondences, Match, Mode, SearchRegion, elsewhere
+from xview_localizer.matchers.footprint import fit
+from xview_localizer.matchers.footprint.evidence import weigh
+from xview_localizer.matchers.footprint.outlines import Outlines, index_outlines
+from xview_localizer.matchers.footprint.search import search
+from xview_localizer.matchers.footprint.walls import Walls, find_walls
+from xview_localizer.sensors.frame import Frame
+
+_MIN_WALL_M = 3.0
+_ACCEPT_EVIDENCE, _ACCEPT_LEAD, _ACCEPT_SIGMA_M = 2.0, 2.0, 1.5
+_INLIER = 0.3
+
+
+class _Fitted(NamedTuple):
+    mode: Mode
+    explained: float
+    pairs: Array
+
+
+class FootprintMatcher:
+    sensors: tuple[str, ...] = ("points",)
+    layers: tuple[str, ...] = ("osm",)
+
+    def __init__(self, config: Config) -> None:
+        self.reach_m = config.footprint.max_range_m
+
+    def match(self, frame: Frame, patch: MapPatch, region: SearchRegion) -> Match:
+        walls, outlines = find_walls(frame, self.reach_m), index_outlines(patch)
+        lacking = _lacking(walls, outlines, region, self.reach_m)
+        starts, likelihood = list(region.candidates), None
+        if region.radius_m > 0 and not lacking:
+            peaks, likelihood = search(walls, outlines, region)
+            starts += peaks
+        ranked = _distinct([_fit(walls, outlines, start) for start in starts])
+        if not ranked:
+            return Match(frame.stamp_ns, region, declined=lacking or "there is no pose to examine")
+        modes, pairs = tuple(fitted.mode for fitted in ranked), ranked[0].pairs
+        inlier = fit.agreement(pairs, fit.WALL_SIGMA_M) > _INLIER
+        return Match(
+            frame.stamp_ns,
+            region,
+            modes,
+            ranked[0].explained,
+            lacking or _doubt(modes),
+            Correspondences(walls.xy_m, pairs[:, 2:4], inlier),
+            likelihood,
+        )
+
+
+def _lacking(walls: Walls, outlines: Outlines, region: SearchRegion, reach_m: float) -> str:
+    apart_m = np.abs(outlines.samples[:, :2] - region.centre.xy)
+    if not (apart_m < region.radius_m + reach_m).all(1).any():
+        return "the map has no buildings here"
+    return "the scan shows no walls" if walls.mass_m.sum() < _MIN_WALL_M else ""
+
+
+def _fit(walls: Walls, outlines: Outlines, start: Pose2) -> _Fitted:
+    pose, information = fit.refine(walls, outlines, np.array(start, float))
+    pairs = fit.pair_up(walls, outlines, pose)
+    evidence, explained = weigh(walls, outlines, pose, pairs, information)
+    return _Fitted(Mode(Pose2.of(pose), fit.covariance(information), evidence), explained, pairs)
+
+
+def _distinct(fits: list[_Fitted]) -> list[_Fitted]:
+    """Best first, without the starts that came to rest on a better one's pose."""
+    kept: list[_Fitted] = []
+    for fitted in sorted(fits, key=lambda fitted: -fitted.mode.evidence):
+        pose = fitted.mode.map_from_base
+        if not any(pose.near(other.mode.map_from_base, 0.3, 0.01) for other in kept):
+            kept.append(fitted)
+    return kept
+
+
+def _doubt(modes: tuple[Mode, ...]) -> str:
+    best = modes[0]
+    if best.evidence < _ACCEPT_EVIDENCE:
+        return "the map does not explain the scan"
+    if major_sigma_m(best.covariance) > _ACCEPT_SIGMA_M:
+        return "the walls fix the position in one direction only"
+    for mode in modes:
+        if mode.evidence > best.evidence - _ACCEPT_LEAD and elsewhere(mode.map_from_base, best.map_from_base):
+            return "another place fits nearly as well"
+    return ""

@@ -1,0 +1,1 @@
+"""From ROS messages to typed readings in the vehicle's frame."""

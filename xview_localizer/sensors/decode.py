@@ -1,0 +1,145 @@
+"""One decoder for rclpy and rosbags messages, which have the same fields."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from xview_localizer.errors import SensorError
+from xview_localizer.geometry.pose import Pose2
+from xview_localizer.geometry.rotation import heading_rad, matrix_of
+from xview_localizer.sensors.readings import (
+    Cloud,
+    Fix,
+    Imu,
+    InitialPose,
+    Link,
+    Odometry,
+    Quaternion,
+    Reading,
+    Transforms,
+    Vector,
+)
+
+PLANAR = np.ix_([0, 1, 5], [0, 1, 5])  # x, y and yaw within a 6 x 6 covariance
+_FIELD_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"], start=1))
+_IDENTITY = (0.0, 0.0, 0.0, 1.0)
+
+
+def stamp_ns(header: Any) -> int:
+    return int(header.stamp.sec) * 10**9 + int(header.stamp.nanosec)
+
+
+def cloud(message: Any) -> Cloud:
+    fields = {field.name: field for field in message.fields}
+    if not all(axis in fields and fields[axis].datatype in _FIELD_TYPES for axis in "xyz"):
+        raise SensorError(f"a cloud has fields {sorted(fields)}; publish numeric x, y and z")
+    shape, strides = (message.height, message.width), (message.row_step, message.point_step)
+    if 0 in shape:
+        return Cloud(*_header(message), np.empty((0, 3), np.float32))
+    order = ">" if message.is_bigendian else "<"
+    try:
+        if message.point_step == 0 or (message.height > 1 and message.row_step == 0):
+            raise ValueError("a step of zero")
+        axes = [
+            np.ndarray(shape, order + _FIELD_TYPES[f.datatype], message.data, f.offset, strides)
+            for f in map(fields.__getitem__, "xyz")
+        ]
+    except (TypeError, ValueError) as error:
+        raise SensorError(
+            f"a cloud's {len(message.data)} bytes do not hold its {shape[0]} x {shape[1]} points; "
+            "check the driver's point_step and row_step"
+        ) from error
+    return Cloud(*_header(message), np.stack(axes, -1, dtype=np.float32).reshape(-1, 3))
+
+
+def imu(message: Any) -> Imu:
+    """A covariance that starts with -1 marks its field as absent."""
+    orientation = _quaternion(message.orientation)
+    up = rate = None
+    # Exactly the identity is ROS 2's default, which drivers without a filter leave in place.
+    if orientation and orientation != _IDENTITY and message.orientation_covariance[0] != -1:
+        x, y, z = matrix_of(orientation)[2].tolist()
+        # These report their attitude against north-east-down.
+        up = (-x, -y, -z) if message.header.frame_id.endswith("_ned") else (x, y, z)
+    if message.angular_velocity_covariance[0] != -1:
+        rate = _vector(message.angular_velocity, "an IMU's angular velocity")
+    return Imu(*_header(message), up, rate)
+
+
+def fix(message: Any) -> Fix:
+    lat, lon = message.latitude, message.longitude
+    if message.status.status < 0:
+        raise SensorError("the GNSS receiver has no fix; wait for one, or send an initialpose")
+    if not (abs(lat) <= 90 and abs(lon) <= 180) or lat == lon == 0:
+        raise SensorError(f"a fix at {lat}, {lon} is not a position; check the GNSS driver")
+    variance = (message.position_covariance[0] + message.position_covariance[4]) / 2
+    known = message.position_covariance_type != 0 and 0 < variance < math.inf
+    return Fix(*_header(message), lat, lon, message.altitude, variance**0.5 if known else None)
+
+
+def odometry(message: Any) -> Odometry:
+    pose, twist = message.pose.pose, message.twist.twist
+    return Odometry(
+        stamp_ns(message.header),
+        _frame(message.child_frame_id),
+        _frame(message.header.frame_id),
+        _vector(pose.position, "odometry's position"),
+        _quaternion(pose.orientation) or _IDENTITY,
+        _vector(twist.linear, "odometry's velocity"),
+        _vector(twist.angular, "odometry's turn rate"),
+    )
+
+
+def initial_pose(message: Any) -> InitialPose:
+    x_m, y_m, _ = _vector(message.pose.pose.position, "the initial pose")
+    orientation = _quaternion(message.pose.pose.orientation)
+    covariance = np.reshape(message.pose.covariance, (6, 6))[PLANAR]
+    if not orientation or not np.isfinite(covariance).all():
+        raise SensorError("the initial pose needs a unit quaternion and a finite covariance")
+    pose = Pose2(x_m, y_m, heading_rad(matrix_of(orientation)))
+    return InitialPose(*_header(message), pose, covariance)
+
+
+def transforms(message: Any) -> Transforms:
+    """Links that tf2 would refuse are left out, and so are reported as missing."""
+    links = []
+    for item in message.transforms:
+        shift, rotation = item.transform.translation, _quaternion(item.transform.rotation)
+        if rotation and math.isfinite(shift.x + shift.y + shift.z):
+            parent, child = _frame(item.header.frame_id), _frame(item.child_frame_id)
+            links.append(Link(parent, child, (shift.x, shift.y, shift.z), rotation))
+    return Transforms(tuple(links))
+
+
+DECODERS: dict[str, Callable[[Any], Reading]] = {
+    "sensor_msgs/msg/PointCloud2": cloud,
+    "sensor_msgs/msg/Imu": imu,
+    "sensor_msgs/msg/NavSatFix": fix,
+    "nav_msgs/msg/Odometry": odometry,
+    "geometry_msgs/msg/PoseWithCovarianceStamped": initial_pose,
+    "tf2_msgs/msg/TFMessage": transforms,
+    "tf/msg/tfMessage": transforms,
+}
+
+
+def _header(message: Any) -> tuple[int, str]:
+    return stamp_ns(message.header), _frame(message.header.frame_id)
+
+
+def _frame(name: str) -> str:
+    return name.lstrip("/")  # as ROS 1 wrote them
+
+
+def _vector(value: Any, what: str) -> Vector:
+    if not math.isfinite(value.x + value.y + value.z):
+        raise SensorError(f"{what} is not finite; check its publisher")
+    return value.x, value.y, value.z
+
+
+def _quaternion(value: Any) -> Quaternion | None:
+    norm = math.hypot(value.x, value.y, value.z, value.w)
+    if not 0.9 < norm < 1.1:
+        return None
+    return value.x / norm, value.y / norm, value.z / norm, value.w / norm

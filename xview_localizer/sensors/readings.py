@@ -1,0 +1,66 @@
+"""What the sensors say, free of ROS. Each reading is in its own sensor's frame."""
+
+from dataclasses import dataclass
+
+from xview_localizer.geometry.pose import Array, Pose2
+
+Vector = tuple[float, float, float]
+Quaternion = tuple[float, float, float, float]  # x, y, z, w
+
+
+@dataclass(frozen=True, eq=False)
+class Stamped:
+    stamp_ns: int
+    frame_id: str
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud(Stamped):
+    points_m: Array  # (N, 3) float32; may hold NaN and zero returns
+
+
+@dataclass(frozen=True, eq=False)
+class Imu(Stamped):
+    up: Vector | None  # against gravity, from the orientation; its yaw is never trusted
+    rate_rad_s: Vector | None
+
+
+@dataclass(frozen=True, eq=False)
+class Fix(Stamped):
+    lat: float
+    lon: float
+    altitude_m: float  # may be NaN
+    sigma_m: float | None  # per axis, as the receiver reports it
+
+
+@dataclass(frozen=True, eq=False)
+class Odometry(Stamped):
+    """`frame_id` is the message's child frame, which both the pose and the twist describe."""
+
+    odom_frame_id: str
+    position_m: Vector
+    orientation: Quaternion
+    velocity_m_s: Vector
+    rate_rad_s: Vector
+
+
+@dataclass(frozen=True, eq=False)
+class InitialPose(Stamped):
+    pose: Pose2
+    covariance: Array  # (3, 3) of x, y and yaw
+
+
+@dataclass(frozen=True)
+class Link:
+    parent: str
+    child: str
+    translation_m: Vector
+    rotation: Quaternion
+
+
+@dataclass(frozen=True, eq=False)
+class Transforms:
+    links: tuple[Link, ...]
+
+
+Reading = Cloud | Imu | Fix | Odometry | InitialPose | Transforms
