@@ -1,0 +1,61 @@
+"""When the best hypothesis may be called `tracking`, and what to say when it may not."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from enum import Enum
+
+from xview_localizer.match import elsewhere
+from xview_localizer.tracking.hypotheses import Hypothesis
+
+_GAIN_SCORE, _KEEP_EVIDENCE = 10.0, 4.0  # in nats; it takes more to win trust than to keep it
+_GAIN_LEAD, _GAIN_LEAD_SHARE, _KEEP_LEAD = 5.0, 0.3, 2.0
+_GAIN_RECENT, _KEEP_RECENT = 1.0, -1.5
+_GAIN_SIGMA_M, _KEEP_SIGMA_M, _BLURRED_M = 0.8, 1.2, 2.5
+_UNCHECKED_M = 50.0
+
+
+class State(str, Enum):
+    SEARCHING = "searching"
+    TRACKING = "tracking"
+    COASTING = "coasting"
+
+
+def objection(hypotheses: Sequence[Hypothesis], min_distance_m: float) -> str:
+    """Why the first hypothesis is not safe to steer by; empty if it is."""
+    if not hypotheses:
+        return "no place on the map fits yet"
+    best, pose = hypotheses[0], hypotheses[0].pose
+    rival = next((other for other in hypotheses[1:] if elsewhere(other.pose, pose)), None)
+    if best.trusted:
+        enough, lead, recent, sigma_m = (
+            best.evidence >= _KEEP_EVIDENCE, _KEEP_LEAD, _KEEP_RECENT, _KEEP_SIGMA_M
+        )  # fmt: skip
+    else:
+        enough, recent, sigma_m = best.score >= _GAIN_SCORE, _GAIN_RECENT, _GAIN_SIGMA_M
+        lead = max(_GAIN_LEAD, _GAIN_LEAD_SHARE * best.score)
+    if best.unchecked_m > _UNCHECKED_M:
+        return f"nothing has matched the map for {best.unchecked_m:.0f} m"
+    if best.recent < recent:
+        return "the map does not agree with what the vehicle sees here"
+    if best.agreed_m < min_distance_m:
+        return f"the map has agreed over {best.agreed_m:.0f} m of the {min_distance_m:.0f} m needed"
+    if not enough:
+        return "the evidence for the best place is too weak"
+    if rival and best.score - rival.score < lead:
+        return f"another place, {rival.pose.distance_m(pose):.0f} m away, fits nearly as well"
+    if best.sigma_m > sigma_m:
+        return "the map does not fix the position in both directions"
+    return ""
+
+
+def reviewed(hypotheses: tuple[Hypothesis, ...], min_distance_m: float) -> tuple[Hypothesis, ...]:
+    """Grant and withdraw trust after a match. Only the best hypothesis can hold it."""
+    result = [
+        replace(h, trusted=False)
+        if h.trusted and (rank or h.sigma_m > _BLURRED_M or h.evidence < _KEEP_EVIDENCE)
+        else h
+        for rank, h in enumerate(hypotheses)
+    ]
+    if not objection(result, min_distance_m):
+        result[0] = replace(result[0], trusted=True, tracked=True)
+    return tuple(result)

@@ -1,0 +1,83 @@
+"""The one Kalman filter behind every hypothesis. Leading array axes make a bank of them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.tracking.odometer import Motion
+
+X, Y, YAW, SCALE, GYRO_BIAS, WHEEL_BIAS, GNSS_X, GNSS_Y = range(8)
+SIZE = 8
+POSE = slice(X, YAW + 1)
+GNSS = slice(GNSS_X, GNSS_Y + 1)  # the slow GNSS error, in units of the fix's own sigma
+_START_MEAN = np.array([0, 0, 0, 1.0, 0, 0, 0, 0])
+_START_SIGMA = np.array([0, 0, 0, 0.03, 0.003, 0.01, 1, 1])
+
+# Random walks, as variances per metre, per radian turned or per second.
+_SLIP_M2_M, _SLIP_M2_RAD = 0.05**2, 0.3**2
+_TURN_RAD2_RAD = 0.01**2
+_GYRO_RAD2_S, _WHEELS_RAD2_S, _BLIND_RAD2_S = 0.002**2, 0.01**2, 0.5**2
+_SCALE_PER_M, _GYRO_BIAS_PER_S, _WHEEL_BIAS_PER_S = 2e-4**2, 3e-5**2, 3e-4**2
+
+
+class Gaussian(NamedTuple):
+    mean: Array  # (..., SIZE)
+    covariance: Array  # (..., SIZE, SIZE)
+
+    @classmethod
+    def at(cls, pose: Pose2, pose_covariance: Array) -> "Gaussian":
+        """A pose, with nothing yet learned about the sensors."""
+        mean, covariance = _START_MEAN.copy(), np.diag(_START_SIGMA**2)
+        mean[POSE], covariance[POSE, POSE] = pose, pose_covariance
+        return cls(mean, covariance)
+
+    @property
+    def pose(self) -> Pose2:
+        return Pose2.of(self.mean)
+
+    @property
+    def pose_covariance(self) -> Array:
+        return self.covariance[..., POSE, POSE]
+
+    def moved(self, motion: Motion, gnss_time_s: float) -> "Gaussian":
+        mean, step = self.mean.copy(), motion.step
+        drift_rad = mean[..., GYRO_BIAS] * motion.gyro_s + mean[..., WHEEL_BIAS] * motion.wheels_s
+        raw_m = complex(step.x_m, step.y_m) * np.exp(1j * (mean[..., YAW] - drift_rad / 2))
+        step_m = raw_m * mean[..., SCALE]
+        memory = math.exp(-motion.duration_s / gnss_time_s)
+        mean[..., X] += step_m.real
+        mean[..., Y] += step_m.imag
+        mean[..., YAW] += step.yaw_rad - drift_rad
+        mean[..., GNSS] *= memory
+
+        jacobian = np.zeros_like(self.covariance) + np.diag([1, 1, 1, 1, 1, 1, memory, memory])
+        jacobian[..., X, YAW], jacobian[..., Y, YAW] = -step_m.imag, step_m.real
+        jacobian[..., X, SCALE], jacobian[..., Y, SCALE] = raw_m.real, raw_m.imag
+        for bias, duration_s in ((GYRO_BIAS, motion.gyro_s), (WHEEL_BIAS, motion.wheels_s)):
+            jacobian[..., :YAW, bias] = -jacobian[..., :YAW, YAW] * duration_s / 2
+            jacobian[..., YAW, bias] = -duration_s
+        spread = jacobian @ self.covariance @ jacobian.swapaxes(-1, -2)
+        return Gaussian(mean, spread + _process_noise(motion, memory))
+
+    def updated(self, innovation: Array, jacobian: Array, noise: Array) -> "Gaussian":
+        cross = jacobian @ self.covariance
+        gain = np.linalg.solve(cross @ jacobian.swapaxes(-1, -2) + noise, cross).swapaxes(-1, -2)
+        covariance = self.covariance - gain @ cross
+        mean = self.mean + (gain @ innovation[..., None])[..., 0]
+        return Gaussian(mean, (covariance + covariance.swapaxes(-1, -2)) / 2)
+
+
+def _process_noise(motion: Motion, memory: float) -> Array:
+    turn_rad = abs(motion.step.yaw_rad)
+    position = _SLIP_M2_M * motion.distance_m + _SLIP_M2_RAD * turn_rad + motion.blind_m2
+    yaw = (
+        _TURN_RAD2_RAD * turn_rad
+        + _GYRO_RAD2_S * motion.gyro_s
+        + _WHEELS_RAD2_S * motion.wheels_s
+        + _BLIND_RAD2_S * motion.blind_s
+    )
+    biases = _GYRO_BIAS_PER_S * motion.duration_s, _WHEEL_BIAS_PER_S * motion.duration_s
+    gnss = 1 - memory**2
+    return np.diag([position, position, yaw, _SCALE_PER_M * motion.distance_m, *biases, gnss, gnss])
