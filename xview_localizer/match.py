@@ -78,3 +78,6 @@ class Matcher(Protocol):
 
     def match(self, frame: Frame, patch: MapPatch, region: SearchRegion) -> Match:
         """Keeps no memory of earlier frames."""
+
+    def warm_up(self) -> None:
+        """Do now whatever would make the first match slow."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyproj
 
-from xview_localizer.geometry.pose import Array, Pose2, wrap
+from xview_localizer.geometry.pose import Array, Pose2, rotation, wrap
 
 WGS84 = pyproj.Geod(ellps="WGS84")
 
@@ -34,15 +34,23 @@ class LocalFrame:
         lon, lat = self._plane.transform(x_m, y_m, direction="INVERSE")
         return lat, lon
 
-    def east_rad(self, lon: float) -> float:
+    def east_rad(self, lon: Any) -> Any:
         """Yaw of true east in this frame, which is zero only on the origin's meridian."""
-        apart = math.radians(lon - self.lon)
-        return math.atan2(math.sin(apart) * math.sin(math.radians(self.lat)), math.cos(apart))
+        apart = np.radians(lon - self.lon)
+        return np.arctan2(np.sin(apart) * math.sin(math.radians(self.lat)), np.cos(apart))
+
+    def to_poses(self, lat: Any, lon: Any, yaw_deg: Any) -> Array:
+        """(..., 3) rows of x, y and yaw."""
+        x_m, y_m = self._plane.transform(lon, lat)
+        return np.stack([x_m, y_m, np.radians(yaw_deg) + self.east_rad(lon)], axis=-1)
 
     def to_pose(self, geo: GeoPose) -> Pose2:
-        x_m, y_m = self.to_xy(geo.lat, geo.lon)
-        yaw_rad = math.radians(geo.yaw_deg) + self.east_rad(geo.lon)
-        return Pose2(float(x_m), float(y_m), wrap(yaw_rad))
+        return Pose2.of(self.to_poses(*geo))
+
+    def to_east_north(self, covariance_m2: Array, lon: float) -> Array:
+        """A position's 2 x 2 covariance, along true east and north where it lies."""
+        turn = rotation(self.east_rad(lon))
+        return np.asarray(turn.T @ covariance_m2 @ turn)
 
     def to_geo(self, pose: Pose2) -> GeoPose:
         lat, lon = self.to_lat_lon(pose.x_m, pose.y_m)

@@ -5,12 +5,14 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from xview_localizer.config import Origin
 from xview_localizer.errors import MapError
-from xview_localizer.geometry.geodesy import LocalFrame
+from xview_localizer.geometry.geodesy import Bounds, LocalFrame
 from xview_localizer.geometry.pose import Array
 from xview_localizer.maps.pack import MapPack
 from xview_localizer.maps.patch import MapPatch, cut_patch
 
+TOWN_M = 50_000.0
 _STEP_M = 100.0
 _KEPT_PATCHES = 6
 
@@ -42,9 +44,22 @@ class Atlas:
         return self.load(xy_m, reach_m).result()
 
 
+def choose_frame(
+    packs: Sequence[MapPack], origin: Origin, position: tuple[float, float] | None = None
+) -> LocalFrame | None:
+    """A town's own middle keeps `map` the same from run to run. A country needs a position."""
+    if origin.lat or origin.lon:
+        return LocalFrame(origin.lat, origin.lon)
+    west, south, east, north = zip(*(pack.info.bounds for pack in packs), strict=True)
+    bounds = Bounds(min(west), min(south), max(east), max(north))
+    if max(bounds.size_m) < TOWN_M:
+        return LocalFrame(*bounds.centre)
+    return LocalFrame(*position) if position else None
+
+
 def require_coverage(packs: Sequence[MapPack], lat: float, lon: float, margin_m: float) -> None:
     gap_m, source = min((pack.info.bounds.gap_m(lat, lon), pack.info.source) for pack in packs)
-    if gap_m > margin_m:
+    if not gap_m <= margin_m:
         raise MapError(
             f"position {lat:.5f}, {lon:.5f} is {gap_m:,.0f} m outside the map {source}; "
             "give a map that covers it"

@@ -27,7 +27,7 @@ from xview_localizer.maps.pack import (
     write_pack,
 )
 
-Progress = Callable[[int], None]  # is told how many more features have been read
+Progress = Callable[[int, None], None]  # features read so far, of a total that is not known
 _BATCH = 5000
 # Each tile holds its shapes whole. Seas and nature reserves would swamp the pack, unseen.
 _MAX_SHAPE_DEG = 0.25
@@ -95,7 +95,7 @@ def _sort_into_tiles(
         features += len(kept)
         buildings += sum("building" in element.tags for element in kept)
         if progress:
-            progress(len(batch))
+            progress(features, None)
     if not features:
         raise MapError(
             f"{source} has no buildings or roads with positions; export the area again, "

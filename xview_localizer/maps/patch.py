@@ -24,9 +24,14 @@ class MapPatch:
     centre_m: tuple[float, float]
     half_size_m: float
     rings: list[Array]  # closed (N, 2) building outlines and courtyards; fill them even-odd
-    outlines: Array  # the rings' edges, each with its building on the left
     roads: Array
     footways: Array
+
+    @property
+    def outlines(self) -> Array:
+        """The rings' edges in order, each with its building on the left."""
+        edges = [np.stack([ring[:-1], ring[1:]], axis=1) for ring in self.rings]
+        return np.concatenate([np.empty((0, 2, 2)), *edges])
 
 
 def cut_patch(
@@ -50,7 +55,6 @@ def cut_patch(
         centre_m,
         half_size_m,
         rings=[shapely.get_coordinates(ring) for ring in rings],
-        outlines=_edges(rings),
         roads=_edges(shapes([wkb for kind, wkb in ways if kind not in _FOOTWAYS], 1)),
         footways=_edges(shapes([wkb for kind, wkb in ways if kind in _FOOTWAYS], 1)),
     )

@@ -1,5 +1,6 @@
 """The matchers, by name. Each is imported only when chosen, with whatever it depends on."""
 
+from collections.abc import Callable
 from pkgutil import resolve_name
 
 from xview_localizer.config import Config
@@ -11,8 +12,8 @@ METHODS = {
 }
 
 
-def make_matcher(config: Config) -> Matcher:
-    if config.method not in METHODS:
-        raise ConfigError(f"there is no method {config.method!r}; choose {' or '.join(METHODS)}")
-    matcher: Matcher = resolve_name(METHODS[config.method])(config)
-    return matcher
+def matcher_class(method: str) -> Callable[[Config], Matcher]:
+    if method not in METHODS:
+        raise ConfigError(f"there is no method {method!r}; choose {' or '.join(METHODS)}")
+    found: Callable[[Config], Matcher] = resolve_name(METHODS[method])
+    return found

@@ -99,7 +99,7 @@ def initial_pose(message: Any) -> InitialPose:
     if not orientation or not np.isfinite(covariance).all():
         raise SensorError("the initial pose needs a unit quaternion and a finite covariance")
     pose = Pose2(x_m, y_m, heading_rad(matrix_of(orientation)))
-    return InitialPose(*_header(message), pose, covariance)
+    return InitialPose(*_header(message), pose, np.diag(np.abs(covariance.diagonal())))
 
 
 def transforms(message: Any) -> Transforms:

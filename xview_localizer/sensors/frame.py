@@ -26,4 +26,4 @@ def level_cloud(cloud: Cloud, level_from_lidar: Array) -> Frame:
         points_m = np.compress(returned, points_m, axis=0)
     # Axis by axis, as a BLAS call this thin would spend its time waking threads.
     levelled = np.einsum("ij,nj->in", matrix[:3, :3], np.asfortranarray(points_m))
-    return Frame(cloud.stamp_ns, (levelled + matrix[:3, 3:]).T, level_from_lidar[:3, 3])
+    return Frame(cloud.stamp_ns, (levelled + matrix[:3, 3:]).T, level_from_lidar[:3, 3].copy())

@@ -7,8 +7,7 @@ import numpy as np
 from xview_localizer.config import Frames
 from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.geometry.rotation import heading_rad, level_from_base, transform_of
-from xview_localizer.sensors.frame import Frame, level_cloud
-from xview_localizer.sensors.readings import Cloud, Fix, Imu, Odometry
+from xview_localizer.sensors.readings import Imu, Odometry, Stamped
 from xview_localizer.sensors.rig import Rig
 
 _ATTITUDE_AGE_NS = 300_000_000
@@ -49,18 +48,11 @@ class Vehicle:
         pose = transform_of(odometry.position_m, odometry.orientation) @ child_from_base
         return Pose2(float(pose[0, 3]), float(pose[1, 3]), heading_rad(pose))
 
-    def antenna_m(self, fix: Fix) -> Array:
-        """The GNSS lever arm, seen from above."""
-        return self._level_from(fix.frame_id, fix.stamp_ns)[:2, 3]
-
-    def frame(self, cloud: Cloud) -> Frame:
-        return level_cloud(cloud, self._level_from(cloud.frame_id, cloud.stamp_ns))
-
-    def _level_from(self, frame_id: str, stamp_ns: int) -> Array:
-        """Without a recent attitude, the vehicle is taken to be level."""
-        level = np.eye(4)
+    def level_from(self, reading: Stamped) -> Array:
+        """From a sensor's frame to the levelled base. With no recent attitude, the base is level."""
+        level, stamp_ns = np.eye(4), reading.stamp_ns
         if self._ups:
             nearest_ns, up = min(self._ups, key=lambda item: abs(item[0] - stamp_ns))
             if abs(nearest_ns - stamp_ns) < _ATTITUDE_AGE_NS:
                 level[:3, :3] = level_from_base(up)
-        return level @ self.rig.base_from(frame_id)
+        return level @ self.rig.base_from(reading.frame_id)

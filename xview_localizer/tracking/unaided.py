@@ -6,12 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
+from xview_localizer.config import Gnss
+from xview_localizer.geometry.geodesy import LocalFrame
+from xview_localizer.sensors.readings import Fix
 from xview_localizer.geometry.pose import Array, Pose2, difference, squared_sigmas
 from xview_localizer.tracking import kalman
 from xview_localizer.tracking.kalman import Gaussian
 from xview_localizer.tracking.odometer import Motion
 
 _HEADINGS = 12
+_OPTIMISM = 2.0  # receivers report their noise, and know nothing of reflections
 _FAST_SHARE = 0.6  # the error that changes within seconds, against the slow one
 _FAST_TIME_S = 3.0
 _DEGREES_OF_FREEDOM = 4.0  # of Student's t, for GNSS errors have heavy tails
@@ -28,6 +32,12 @@ class Position:
     antenna_in_map_m: Array
     antenna_in_base_m: Array
     sigma_m: float  # of the slow error, per axis
+
+    @classmethod
+    def of(cls, fix: Fix, frame: LocalFrame, antenna_in_base_m: Array, gnss: Gnss) -> "Position":
+        sigma_m = _OPTIMISM * fix.sigma_m if fix.sigma_m else gnss.unknown_sigma_m
+        sigma_m = min(max(sigma_m, 0.01), 1e4)
+        return cls(fix.stamp_ns, frame.to_xy(fix.lat, fix.lon), antenna_in_base_m, sigma_m)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,8 @@ from xview_localizer.matchers.footprint.evidence import weigh
 from xview_localizer.matchers.footprint.outlines import Outlines, index_outlines
 from xview_localizer.matchers.footprint.search import search
 from xview_localizer.matchers.footprint.walls import Walls, find_walls
-from xview_localizer.sensors.frame import Frame
+from xview_localizer.sensors.frame import Frame, level_cloud
+from xview_localizer.sensors.readings import Cloud
 
 _MIN_WALL_M = 3.0
 _ACCEPT_EVIDENCE, _ACCEPT_LEAD, _ACCEPT_SIGMA_M = 2.0, 2.0, 1.5
@@ -54,6 +55,14 @@ class FootprintMatcher:
             Correspondences(walls.xy_m, pairs[:, 2:4], inlier),
             likelihood,
         )
+
+    def warm_up(self) -> None:
+        """Compile the loops, or load them from the cache, by matching one wall to one house."""
+        y_m, z_m = np.mgrid[-5:5:0.1, 0:4:0.2].reshape(2, -1)
+        cloud = Cloud(0, "", np.column_stack([np.full_like(y_m, 8), y_m, z_m]).astype(np.float32))
+        house = np.array([[8.0, -5], [16, -5], [16, 5], [8, 5], [8, -5]])
+        patch = MapPatch((0, 0), 50, [house], np.empty((0, 2, 2)), np.empty((0, 2, 2)))
+        self.match(level_cloud(cloud, np.eye(4)), patch, SearchRegion(Pose2(), 1, 0))
 
 
 def _lacking(walls: Walls, outlines: Outlines, region: SearchRegion, reach_m: float) -> str:

@@ -33,7 +33,8 @@ class Outlines(NamedTuple):
 def index_outlines(patch: MapPatch) -> Outlines:
     corner_m = np.subtract(patch.centre_m, patch.half_size_m)
     size = int(2 * patch.half_size_m) + 1
-    start_m, span_m = patch.outlines[:, 0], patch.outlines[:, 1] - patch.outlines[:, 0]
+    start_m, end_m = patch.outlines.swapaxes(0, 1)
+    span_m = end_m - start_m
     length_m = np.hypot(*span_m.T)
     edges = np.column_stack([start_m, span_m / length_m[:, None], length_m])
 
@@ -42,7 +43,7 @@ def index_outlines(patch: MapPatch) -> Outlines:
     share = (np.arange(len(edge)) - (counts.cumsum() - counts)[edge] + 0.5) / counts[edge]
     points_m = start_m[edge] + span_m[edge] * share[:, None]
     samples = np.column_stack([points_m, edges[edge, 3], -edges[edge, 2], (length_m / counts)[edge]])
-    ring = np.repeat(np.arange(len(patch.rings)), [len(ring) - 1 for ring in patch.rings])[edge]
+    ring = np.searchsorted(np.cumsum([len(ring) - 1 for ring in patch.rings]), edge, "right")
 
     def pixels(lines: Array | list[Array]) -> list[Array]:
         return [np.round((line - corner_m) * 16).astype(np.int32) for line in lines]

@@ -1,0 +1,25 @@
+"""The `xview` command. Each command imports what it needs, so that `--help` answers at once."""
+
+import sys
+
+import typer
+
+from xview_localizer.cli import drives, maps
+from xview_localizer.errors import XviewError
+
+app = typer.Typer(
+    help="Localize a vehicle against OpenStreetMap.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (drives.demo, drives.replay, drives.match, drives.play):
+    app.command()(command)
+app.add_typer(maps.app, name="map")
+
+
+def main() -> None:
+    try:
+        app(prog_name="xview")
+    except XviewError as error:
+        sys.exit(f"xview: {error}")

@@ -1,0 +1,165 @@
+"""The commands that take a drive."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from xview_localizer.cli.maps import open_maps
+from xview_localizer.cli.progress import bar
+from xview_localizer.errors import ConfigError, XviewError
+from xview_localizer.files import staged
+
+if TYPE_CHECKING:
+    from xview_localizer.config import Config
+
+Bag = Annotated[Path, Argument(help="A ROS 2 or ROS 1 bag, or a KITTI raw drive's folder.")]
+Maps = Annotated[list[Path], Option("--map", help="A map pack or an OSM file. May be repeated.")]
+Method = Annotated[str | None, Option(help="The matcher; footprint by default.")]
+Model = Annotated[Path | None, Option(help="Weights, for a method that takes them.")]
+Settings = Annotated[Path | None, Option("--config", help="Settings, as in config/default.yaml.")]
+Folder = Annotated[Path, Option(help="The folder for the results.")]
+Topic = Annotated[str | None, Option(help="Which topic, if the bag has several of this type.")]
+
+
+def demo(
+    out: Folder,
+    method: Method = None,
+    seed: Annotated[int, Option(min=0, help="Chooses the route and the sensors' errors.")] = 0,
+) -> None:
+    """Simulate a drive through a made-up town, and localize it."""
+    from xview_localizer.sim.drive import Drive, Scenario
+    from xview_localizer.sim.recorder import write_bag
+    from xview_localizer.sim.town import DEMO_TOWN
+
+    config = _configure(None, method, None)
+    drive = Drive(*open_maps([DEMO_TOWN]), Scenario(seed))
+    with staged(out) as stage:
+        with bar("Simulating") as progress:
+            write_bag(stage / "demo.mcap", drive.records(progress))
+        drive.write_reference(stage / "reference.csv")
+        summary = _replay(stage / "demo.mcap", [DEMO_TOWN], config, stage / "reference.csv", stage)
+    print(f"Simulated {summary['duration_s']:.0f} s of LiDAR, IMU, odometry and poor GNSS.")
+    _print_summary(summary, out / "report.html")
+
+
+def replay(
+    bag: Bag,
+    maps: Maps,
+    out: Folder,
+    method: Method = None,
+    model: Model = None,
+    settings: Settings = None,
+    reference: Annotated[Path | None, Option(help="A CSV of true poses, for scoring alone.")] = None,
+    report: Annotated[bool, Option(help="Write report.html.")] = True,
+    points_topic: Topic = None,
+    imu_topic: Topic = None,
+    fix_topic: Topic = None,
+    odom_topic: Topic = None,
+) -> None:
+    """Run the localizer over a recording, causally and repeatably."""
+    topics = {"points": points_topic, "imu": imu_topic, "fix": fix_topic, "odom": odom_topic}
+    config = _configure(settings, method, model, **topics)
+    with staged(out) as stage:
+        summary = _replay(bag, maps, config, reference, stage, report)
+        if not report:
+            (out / "report.html").unlink(missing_ok=True)  # it would describe an earlier run
+    _print_summary(summary, out / ("report.html" if report else "trajectory.csv"))
+
+
+def match(
+    bag: Bag,
+    maps: Maps,
+    priors: Annotated[Path, Option(help="A CSV of the frames to match, and where to look.")],
+    out: Annotated[Path, Option(help="The CSV of matches to write.")],
+    method: Method = None,
+    model: Model = None,
+    settings: Settings = None,
+    points_topic: Topic = None,
+    imu_topic: Topic = None,
+) -> None:
+    """Match each listed frame alone, with no memory of the others."""
+    from xview_localizer.replay.bag import open_recording
+    from xview_localizer.replay.single import match_frames
+    from xview_localizer.replay.tables import read_priors
+
+    config = _configure(settings, method, model, points=points_topic, imu=imu_topic)
+    listed = read_priors(priors)
+    if out.exists() and out.samefile(priors):
+        raise ConfigError(f"--out would overwrite the priors in {priors}; name another file")
+    with open_recording(bag) as recording:
+        packs = open_maps(maps)
+        with bar("Matching") as progress:
+            matches = match_frames(recording, packs, listed, config, out, progress)
+    print(f"Accepted {sum(each.accepted for each in matches)} of {len(matches)} frames. See {out}")
+
+
+def play(
+    bag: Bag,
+    rate: Annotated[float, Option(min=0.01, max=100, help="Speed, as a multiple of real time.")] = 1,
+    wait_for: Annotated[str, Option(help="Start only once this node has subscribed.")] = "",
+    remap: Annotated[
+        bool, Option(help="Publish the sensors under the names that the localizer listens to.")
+    ] = False,
+    settings: Settings = None,
+) -> None:
+    """Publish a recording and /clock on ROS 2, for machines without rosbag2."""
+    from xview_localizer.replay.bag import open_recording
+    from xview_localizer.replay.recording import SENSOR_TYPES, choose_inputs
+
+    with open_recording(bag) as recording:
+        try:
+            from xview_localizer.ros.player import play as publish
+        except ImportError as error:
+            raise XviewError(
+                f"playing needs ROS 2 ({error}); source its setup.bash, or use `xview replay`"
+            ) from error
+        topics = _configure(settings, None, None).topics
+        names = choose_inputs(recording, topics, [], SENSOR_TYPES) if remap else {}
+        with bar("Playing") as progress:
+            publish(recording, names, rate, wait_for, progress)
+
+
+def _configure(
+    path: Path | None, method: str | None, model: Path | None, **topics: str | None
+) -> "Config":
+    from xview_localizer.config import load_config
+    from xview_localizer.matchers import matcher_class
+
+    options = {"method": method} | {f"topics.{name}": topic for name, topic in topics.items()}
+    config = load_config(path, {name: value for name, value in options.items() if value})
+    matcher_class(config.method)
+    if model:
+        raise ConfigError(f"the method {config.method} takes no weights; leave out --model")
+    return config
+
+
+def _replay(
+    bag: Path,
+    maps: Sequence[Path],
+    config: "Config",
+    reference: Path | None,
+    stage: Path,
+    report: bool = True,
+) -> dict[str, Any]:
+    from xview_localizer.replay import run
+    from xview_localizer.replay.bag import open_recording
+    from xview_localizer.replay.tables import read_reference
+
+    truth = read_reference(reference) if reference else None
+    with open_recording(bag) as recording:
+        packs = open_maps(maps)
+        with bar("Localizing") as progress:
+            return run.replay(recording, packs, config, stage, truth, report, progress)
+
+
+def _print_summary(summary: dict[str, Any], result: Path) -> None:
+    print(f"Tracking for {summary['states']['tracking']:.0%} of the drive.")
+    if error := summary["error"]:
+        tracking = "" if error["mean_m"] is None else f" ({error['mean_m']:.2f} m while tracking)"
+        print(f"Mean error without the map: {error['baseline_mean_m']:5.2f} m")
+        print(f"Mean error with the map:    {error['all_mean_m']:5.2f} m{tracking}")
+    for name, fault in summary["faults"].items():
+        print(f"{fault['messages']} `{name}` messages were at fault, lastly: {fault['last']}")
+    print(f"See {result}")

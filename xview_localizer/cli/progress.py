@@ -1,0 +1,18 @@
+"""Progress bars, on a terminal only."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import MofNCompleteColumn, Progress
+
+
+@contextmanager
+def bar(description: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Yields a function to tell how many steps are done, and of how many if that is known."""
+    console = Console(stderr=True)
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+        task = bars.add_task(escape(description), total=None)
+        yield lambda done, total: bars.update(task, completed=done, total=total)

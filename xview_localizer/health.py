@@ -1,0 +1,48 @@
+"""Which inputs work and why the others do not, as data for the shells to show."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from xview_localizer.errors import XviewError
+
+# Seconds of silence that are a fault, and what the fault costs.
+_EXPECTED = {
+    "points": (3.0, "nothing can be matched to the map"),
+    "odom": (1.0, "the vehicle's motion is unknown"),
+    "imu": (1.0, "scans are not levelled and turns come from the wheels"),
+    "fix": (10.0, "only an initialpose can start or restart the search"),
+}
+
+
+class Health:
+    def __init__(self) -> None:
+        self.errors: dict[str, XviewError] = {}  # by input, until its next good message
+        self.used: Counter[str] = Counter()
+        self.refused: Counter[str] = Counter()
+        self.last_fault: dict[str, str] = {}
+        self.heard_ns: dict[str, int] = {}  # the stamp of each sensor's latest reading
+
+    @contextmanager
+    def watch(self, name: str) -> Iterator[None]:
+        """Record the outcome of handling one message. A bad message stops nothing else."""
+        try:
+            yield
+        except XviewError as error:
+            # Its traceback would keep the message's data alive.
+            self.errors[name] = type(error)(str(error))
+            self.last_fault[name] = str(error)
+            self.refused[name] += 1
+        else:
+            self.errors.pop(name, None)
+            self.used[name] += 1
+
+    def problems(self, now_ns: int) -> dict[str, str]:
+        """One line for each input that is at fault."""
+        found = {name: str(error) for name, error in self.errors.items()}
+        for name, (patience_s, cost) in _EXPECTED.items():
+            if name not in self.heard_ns:
+                found.setdefault(name, f"no message has come, so {cost}; check its remapping")
+            elif (silent_s := (now_ns - self.heard_ns[name]) / 1e9) > patience_s:
+                found.setdefault(name, f"silent for {silent_s:.0f} s, so {cost}; check its driver")
+        return found

@@ -1,0 +1,162 @@
+"""The pipeline that the node and replay both drive. It imports no ROS and reads no clock."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from xview_localizer.config import Config
+from xview_localizer.errors import SensorError
+from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.health import Health
+from xview_localizer.maps.atlas import TOWN_M, Atlas, choose_frame, require_coverage
+from xview_localizer.maps.pack import MapPack
+from xview_localizer.maps.patch import MapPatch
+from xview_localizer.match import Match, Matcher, SearchRegion
+from xview_localizer.matchers import matcher_class
+from xview_localizer.sensors.frame import Frame, level_cloud
+from xview_localizer.sensors.readings import (
+    Cloud,
+    Fix,
+    Imu,
+    InitialPose,
+    Odometry,
+    Reading,
+    Transforms,
+)
+from xview_localizer.sensors.vehicle import Vehicle
+from xview_localizer.timeline import Timeline
+from xview_localizer.tracking.tracker import Estimate, Forget, Tracker
+from xview_localizer.tracking.unaided import Position
+
+_SENSORS = {Cloud: "points", Imu: "imu", Fix: "fix", Odometry: "odom"}
+_LOOK_AHEAD = Pose2(40.0, 0.0, 0.0)
+
+
+class Matched(NamedTuple):
+    frame: Frame
+    patch: MapPatch
+    match: Match
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The slow part of a frame. It shares no state with the tracker, so any thread may run it."""
+
+    matcher: Matcher
+    cloud: Cloud
+    level_from_lidar: Array
+    patch: Future[MapPatch]
+    region: SearchRegion
+
+    def run(self) -> Matched:
+        frame, patch = level_cloud(self.cloud, self.level_from_lidar), self.patch.result()
+        return Matched(frame, patch, self.matcher.match(frame, patch, self.region))
+
+
+class Localizer:
+    """Give it every reading with `add`. For a cloud, then run its `job` and `correct` by it."""
+
+    def __init__(self, config: Config, packs: Sequence[MapPack]) -> None:
+        self.config, self.packs = config, packs
+        self.matcher = matcher_class(config.method)(config)
+        self.vehicle, self.health = Vehicle(config.frames), Health()
+        self.atlas: Atlas | None = None  # None until the origin is known
+        self._pending_pose: InitialPose | None = None
+        self._settle_origin(None)
+        self._restart()
+
+    def process(self, reading: Reading) -> Matched | None:
+        """The whole way from a reading to a corrected belief, for callers that can wait."""
+        self.add(reading)
+        if not isinstance(reading, Cloud) or not (job := self.job(reading)):
+            return None
+        matched = job.run()
+        self.correct(matched.match)
+        return matched
+
+    def add(self, reading: Reading) -> None:
+        """Raises an `XviewError` that says why, if the reading is of no use or of limited use."""
+        if isinstance(reading, Transforms):
+            self.vehicle.rig.add(reading)
+        elif isinstance(reading, InitialPose):
+            self._add_initial_pose(reading)
+        else:
+            self._keep_time(_SENSORS[type(reading)], reading.stamp_ns)
+        if isinstance(reading, Odometry):
+            self.tracker.odometer.add_twist(reading.stamp_ns, self.vehicle.add_odometry(reading))
+        elif isinstance(reading, Imu) and (rate := self.vehicle.add_imu(reading)) is not None:
+            self.tracker.odometer.add_turn_rate(reading.stamp_ns, rate)
+        elif isinstance(reading, Fix):
+            self._add_fix(reading)
+
+    def job(self, cloud: Cloud) -> Job | None:
+        """None if there is nothing to look for in this cloud."""
+        level_from_lidar = self.vehicle.level_from(cloud)
+        if not self.atlas or not (region := self.tracker.region(cloud.stamp_ns)):
+            return None
+        reach_m = self.config.search.radius_m + self.matcher.reach_m
+        patch = self.atlas.load(region.centre.xy, reach_m)
+        self.atlas.load((region.centre @ _LOOK_AHEAD).xy, reach_m)
+        return Job(self.matcher, cloud, level_from_lidar, patch, region)
+
+    def correct(self, match: Match) -> None:
+        if match.stamp_ns <= self.now_ns:  # or else time restarted while it was being made
+            self.tracker.add(match)
+
+    def estimate(self, stamp_ns: int) -> Estimate | None:
+        return self.tracker.estimate(stamp_ns)
+
+    def map_from_odom(self) -> Pose2 | None:
+        """The correction at the latest odometry, both halves taken at its stamp."""
+        odometry = self.vehicle.odometry
+        if not odometry or not (estimate := self.estimate(odometry.stamp_ns)):
+            return None
+        return estimate.map_from_base @ self.vehicle.odom_from_base(odometry).inverse()
+
+    def relocalize(self) -> None:
+        self.tracker.add(Forget(self.now_ns))
+
+    @property
+    def now_ns(self) -> int:
+        """The latest stamp from any sensor; zero before the first."""
+        return self._timeline.now_ns
+
+    def _restart(self) -> None:
+        self.tracker = Tracker(self.config)
+        self._timeline = Timeline(self.config.tracking.max_delay_s)
+
+    def _keep_time(self, sensor: str, stamp_ns: int) -> None:
+        if self._timeline.restarts(sensor, stamp_ns):
+            self._restart()
+        self._timeline.advance(sensor, stamp_ns)
+        self.health.heard_ns[sensor] = stamp_ns
+        self.tracker.advance(self.now_ns)
+        if self._pending_pose and sensor == "odom":
+            pose, self._pending_pose = self._pending_pose, None
+            # RViz stamps a click by its own clock, which need not be the vehicle's.
+            recent = 0 <= stamp_ns - pose.stamp_ns < self.config.tracking.max_delay_s * 0.5e9
+            self.tracker.add(pose if recent else replace(pose, stamp_ns=stamp_ns))
+
+    def _settle_origin(self, position: tuple[float, float] | None) -> None:
+        if not self.atlas and (frame := choose_frame(self.packs, self.config.origin, position)):
+            self.atlas = Atlas(self.packs, frame)
+
+    def _add_fix(self, fix: Fix) -> None:
+        require_coverage(self.packs, fix.lat, fix.lon, TOWN_M)
+        antenna_m = self.vehicle.level_from(fix)[:2, 3]
+        self._settle_origin((fix.lat, fix.lon))
+        assert self.atlas
+        self.tracker.add(Position.of(fix, self.atlas.frame, antenna_m, self.config.gnss))
+        # Just off the map's edge, a fix still guides the vehicle.
+        require_coverage(self.packs, fix.lat, fix.lon, self.config.search.radius_m)
+
+    def _add_initial_pose(self, pose: InitialPose) -> None:
+        """It waits for the next odometry, which may be the first."""
+        if pose.frame_id not in ("", self.config.frames.map):
+            raise SensorError(f"the pose is in {pose.frame_id}; send it in {self.config.frames.map}")
+        if not self.atlas:
+            raise SensorError("the map is large and has no origin yet; set origin.lat and origin.lon")
+        lat, lon = self.atlas.frame.to_lat_lon(*pose.pose.xy)
+        require_coverage(self.packs, lat, lon, self.config.search.radius_m)
+        self._pending_pose = pose

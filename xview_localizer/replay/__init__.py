@@ -1,0 +1,1 @@
+"""Recordings in; trajectories, figures and reports out."""

@@ -1,0 +1,45 @@
+"""Feeding a recording's messages to whatever takes readings, and judging if its inputs work."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
+
+from xview_localizer.errors import TransformError
+from xview_localizer.health import Health
+from xview_localizer.replay.recording import Recording
+from xview_localizer.sensors.decode import DECODERS
+from xview_localizer.sensors.readings import Reading
+
+Result = TypeVar("Result")
+Progress = Callable[[int, int], None]  # steps done, and steps in all
+_TF_PATIENCE_NS = 30 * 10**9
+
+
+def feed(
+    recording: Recording,
+    inputs: Mapping[str, str],
+    take: Callable[[Reading], Result],
+    health: Health,
+    progress: Progress | None,
+) -> Iterator[Result | None]:
+    """Yield once per message. A bad message is skipped, but an input that never works raises."""
+    total = sum(recording.topics[topic].messages for topic in inputs)
+    start_ns = None
+    for done, (time_ns, topic, message) in enumerate(recording.records(inputs), 1):
+        name, result = inputs[topic], None
+        with health.watch(name):
+            result = take(DECODERS[recording.topics[topic].msgtype](message))
+        yield result
+        start_ns = start_ns or time_ns
+        if isinstance(health.errors.get(name), TransformError) and time_ns - start_ns > _TF_PATIENCE_NS:
+            _require_working(health, topic, name)
+        if progress:
+            progress(done, total)
+    for topic, name in inputs.items():
+        # Either kind of prior is enough.
+        if not (name in ("fix", "initialpose") and health.used["fix"] + health.used["initialpose"]):
+            _require_working(health, topic, name)
+
+
+def _require_working(health: Health, topic: str, name: str) -> None:
+    if name in health.errors and not health.used[name]:
+        raise type(health.errors[name])(f"{topic}: {health.errors[name]}")

@@ -1,0 +1,94 @@
+"""A KITTI raw drive, presented as the topics that a vehicle would have recorded.
+
+The base is the OXTS unit. It gives the fix, roll, pitch, turn rate and speed, but not its heading.
+"""
+
+import heapq
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from xview_localizer.errors import InputError
+from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.replay import messages
+from xview_localizer.replay.recording import SENSOR_TYPES, TF_TYPE, Record, Topic
+
+# Columns of an OXTS record.
+_POSITION, _ROLL, _PITCH, _AHEAD, _LEFT = slice(0, 3), 3, 4, 8, 9
+_BODY_RATES, _UPWARD_RATE, _ACCURACY = slice(17, 20), 22, 23
+
+
+class KittiDrive:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._reading():
+            self._oxts, self._scans = self._files("oxts", "txt"), self._files("velodyne_points", "bin")
+            self._base_from_lidar = np.linalg.inv(self._calibration())
+        self.topics = {
+            "/tf_static": Topic(TF_TYPE, 1),
+            "/tf": Topic(TF_TYPE, len(self._oxts)),
+            **{f"/{name}": Topic(kind, len(self._oxts)) for name, kind in SENSOR_TYPES.items()},
+            "/points": Topic(SENSOR_TYPES["points"], len(self._scans)),
+        }
+
+    def records(self, topics: Collection[str]) -> Iterator[Record]:
+        start_ns = min(self._oxts[0][0], self._scans[0][0])
+        mounts = messages.transforms(start_ns, messages.BASE, {"velodyne": self._base_from_lidar})
+        streams = [Record(start_ns, "/tf_static", mounts)], self._navigation(), self._clouds()
+        with self._reading():
+            merged = heapq.merge(*streams, key=lambda record: record.time_ns)
+            yield from (record for record in merged if record.topic in topics)
+
+    def serialized(self, topics: Collection[str]) -> Iterator[Record]:
+        for record in self.records(topics):
+            yield record._replace(message=messages.serialize(record.message))
+
+    def _clouds(self) -> Iterator[Record]:
+        for stamp_ns, file in self._scans:
+            points_m = np.fromfile(file, "<f4").reshape(-1, 4)[:, :3]
+            yield Record(stamp_ns, "/points", messages.cloud(stamp_ns, "velodyne", points_m))
+
+    def _navigation(self) -> Iterator[Record]:
+        pose, twist, previous_ns = Pose2(), np.zeros(3), self._oxts[0][0]
+        for stamp_ns, file in self._oxts:
+            row = np.loadtxt(file)
+            pose = pose @ Pose2.of(twist * (stamp_ns - previous_ns) / 1e9)
+            twist, previous_ns = row[[_AHEAD, _LEFT, _UPWARD_RATE]], stamp_ns
+            tilt = Rotation.from_euler("xy", row[[_ROLL, _PITCH]])
+            for topic, message in (
+                ("/imu", messages.imu(stamp_ns, messages.BASE, tilt, row[_BODY_RATES])),
+                ("/odom", messages.odometry(stamp_ns, pose, *twist)),
+                ("/tf", messages.odom_transform(stamp_ns, pose)),
+                ("/fix", messages.fix(stamp_ns, messages.BASE, row[_POSITION], row[_ACCURACY])),
+            ):
+                yield Record(stamp_ns, topic, message)
+
+    def _files(self, sensor: str, suffix: str) -> list[tuple[int, Path]]:
+        """A file's name is its line in timestamps.txt. Some drives lack a few scans."""
+        lines = (self.path / sensor / "timestamps.txt").read_text().splitlines()
+        files = sorted((self.path / sensor / "data").glob(f"[0-9]*.{suffix}"))
+        if not files:
+            raise ValueError(f"{sensor}/data has no .{suffix} files")
+        stamps = [np.datetime64(lines[int(file.stem)].strip(), "ns") for file in files]
+        return [(int(t.astype(int)), f) for t, f in zip(stamps, files, strict=True) if not np.isnat(t)]
+
+    def _calibration(self) -> Array:
+        text = (self.path.resolve().parent / "calib_imu_to_velo.txt").read_text()
+        values = {line[0]: line[2:].split() for line in text.splitlines() if line[1:2] == ":"}
+        lidar_from_base = np.eye(4)
+        lidar_from_base[:3, :3] = np.array(values["R"], float).reshape(3, 3)
+        lidar_from_base[:3, 3] = np.array(values["T"], float)
+        return lidar_from_base
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, LookupError) as error:
+            raise InputError(
+                f"cannot read the KITTI drive {self.path} ({error}); it needs oxts and "
+                "velodyne_points from the synced archive, and the day's calibration beside it"
+            ) from error

@@ -1,0 +1,88 @@
+"""Sensor messages for sources that are not bags, so that these too go through the one decoder."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from rosbags.typesys import Stores, get_typestore
+from scipy.spatial.transform import Rotation
+
+from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.geometry.rotation import transform_of, yaw_quaternion
+
+STORE = get_typestore(Stores.ROS2_JAZZY)
+BASE = "base_link"
+Numbers = Sequence[float] | Array
+
+
+def serialize(message: Any) -> bytes:
+    return bytes(STORE.serialize_cdr(message, message.__msgtype__))
+
+
+def cloud(stamp_ns: int, frame_id: str, points_m: Array) -> Any:
+    data = np.ascontiguousarray(points_m, "<f4").reshape(-1).view(np.uint8)
+    fields = [_make("sensor_msgs/PointField", axis, 4 * k, 7, 1) for k, axis in enumerate("xyz")]
+    layout = 1, len(points_m), fields, False, 12, len(data)
+    return _make("sensor_msgs/PointCloud2", _header(stamp_ns, frame_id), *layout, data, False)
+
+
+def imu(stamp_ns: int, frame_id: str, attitude: Rotation, rate_rad_s: Numbers) -> Any:
+    unknown, absent = np.zeros(9), np.array([-1.0] + [0] * 8)
+    return _make(
+        "sensor_msgs/Imu",
+        _header(stamp_ns, frame_id),
+        *(_quaternion(attitude.as_quat()), unknown),
+        *(_vector(rate_rad_s), unknown),
+        *(_vector((0, 0, 0)), absent),
+    )
+
+
+def fix(stamp_ns: int, frame_id: str, lat_lon_altitude: Numbers, sigma_m: float) -> Any:
+    header, status = _header(stamp_ns, frame_id), _make("sensor_msgs/NavSatStatus", 0, 1)
+    covariance = np.eye(3).ravel() * sigma_m**2
+    return _make("sensor_msgs/NavSatFix", header, status, *lat_lon_altitude, covariance, 1)
+
+
+def odometry(stamp_ns: int, pose: Pose2, ahead_m_s: float, left_m_s: float, rad_s: float) -> Any:
+    position = _make("geometry_msgs/Point", pose.x_m, pose.y_m, 0.0)
+    placed = _make("geometry_msgs/Pose", position, _quaternion(yaw_quaternion(pose.yaw_rad)))
+    twist = _make("geometry_msgs/Twist", _vector((ahead_m_s, left_m_s, 0)), _vector((0, 0, rad_s)))
+    return _make(
+        "nav_msgs/Odometry",
+        _header(stamp_ns, "odom"),
+        BASE,
+        _make("geometry_msgs/PoseWithCovariance", placed, np.zeros(36)),
+        _make("geometry_msgs/TwistWithCovariance", twist, np.zeros(36)),
+    )
+
+
+def transforms(stamp_ns: int, parent: str, parent_from: Mapping[str, Array]) -> Any:
+    """`parent_from` has a 4 x 4 transform for each child frame."""
+    links = []
+    for child, matrix in parent_from.items():
+        rotation = _quaternion(Rotation.from_matrix(matrix[:3, :3]).as_quat())
+        link = _make("geometry_msgs/Transform", _vector(matrix[:3, 3]), rotation)
+        links.append(_make("geometry_msgs/TransformStamped", _header(stamp_ns, parent), child, link))
+    return _make("tf2_msgs/TFMessage", links)
+
+
+def odom_transform(stamp_ns: int, pose: Pose2) -> Any:
+    odom_from_base = transform_of((pose.x_m, pose.y_m, 0), yaw_quaternion(pose.yaw_rad))
+    return transforms(stamp_ns, "odom", {BASE: odom_from_base})
+
+
+def _make(name: str, *fields: Any) -> Any:
+    return STORE.types[name.replace("/", "/msg/")](*fields)
+
+
+def _header(stamp_ns: int, frame_id: str) -> Any:
+    stamp = _make("builtin_interfaces/Time", *divmod(stamp_ns, 10**9))
+    return _make("std_msgs/Header", stamp, frame_id)
+
+
+def _vector(xyz: Numbers) -> Any:
+    return _make("geometry_msgs/Vector3", *map(float, xyz))
+
+
+def _quaternion(xyzw: Numbers) -> Any:
+    return _make("geometry_msgs/Quaternion", *map(float, xyzw))

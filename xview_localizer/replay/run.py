@@ -1,0 +1,99 @@
+"""Replaying a recording through the localizer, causally and repeatably."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xview_localizer import __version__
+from xview_localizer.config import Config
+from xview_localizer.errors import InputError
+from xview_localizer.localizer import Localizer, Matched
+from xview_localizer.maps.pack import MapPack
+from xview_localizer.replay import metrics
+from xview_localizer.replay.feed import Progress, feed
+from xview_localizer.replay.recording import Recording, choose_inputs
+from xview_localizer.replay.report import write_report
+from xview_localizer.replay.tables import Track
+from xview_localizer.replay.trajectory import TrajectoryWriter, read_trajectory
+from xview_localizer.tracking.integrity import State
+
+_ROW_NS = 50_000_000
+_LONGEST_SILENCE_NS = 60 * 10**9  # past this, rows resume where the messages do
+
+
+class _Run:
+    """Writes a row at each tick, from the messages recorded until then and no others."""
+
+    def __init__(self, localizer: Localizer, writer: TrajectoryWriter) -> None:
+        self.localizer, self.writer = localizer, writer
+        self.matches: Counter[str] = Counter()
+        self.example: Matched | None = None
+        self._row_ns: int | None = None
+
+    def after(self, matched: Matched | None) -> None:
+        if matched:
+            self.matches[matched.match.declined or "accepted"] += 1
+            if matched.match.accepted or not (self.example and self.example.match.accepted):
+                self.example = matched
+        now_ns, atlas = self.localizer.now_ns, self.localizer.atlas
+        if self._row_ns is None or now_ns - self._row_ns > _LONGEST_SILENCE_NS:
+            self._row_ns = now_ns if self.localizer.estimate(now_ns) else None
+        while atlas and self._row_ns is not None and self._row_ns < now_ns:
+            if estimate := self.localizer.estimate(self._row_ns):
+                self.writer.write(estimate, atlas.frame)
+            self._row_ns += _ROW_NS
+
+
+def replay(
+    recording: Recording,
+    packs: Sequence[MapPack],
+    config: Config,
+    out: Path,
+    reference: Track | None = None,
+    report: bool = True,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Write the results into `out`, which should be staged, and return the summary."""
+    started_s = time.perf_counter()
+    localizer = Localizer(config, packs)
+    needed = [*localizer.matcher.sensors, "odom"]
+    inputs = choose_inputs(recording, config.topics, needed, ["imu", "fix"])
+    if not {"fix", "initialpose"} & set(inputs.values()):
+        raise InputError(f"{recording.path} has no GNSS fix and no initialpose; record one of them")
+    with (out / "trajectory.csv").open("w") as csv_file, (out / "trajectory.tum").open("w") as tum:
+        run = _Run(localizer, TrajectoryWriter(csv_file, tum))
+        for matched in feed(recording, inputs, localizer.process, localizer.health, progress):
+            run.after(matched)
+    if not (run.writer.rows and localizer.atlas):
+        raise InputError(f"{recording.path} ends before its first usable prior; record for longer")
+
+    frame = localizer.atlas.frame
+    trajectory = read_trajectory(out / "trajectory.csv", frame)
+    errors = metrics.compare(trajectory, reference, frame) if reference else None
+    health = localizer.health
+    summary = {
+        "version": __version__,
+        "recording": recording.path.resolve().name,
+        "maps": [pack.info.source for pack in packs],
+        "origin": {"lat": frame.lat, "lon": frame.lon},
+        "topics": inputs,
+        "duration_s": int(np.ptp(trajectory.stamp_ns)) / 1e9,
+        "run_time_s": round(time.perf_counter() - started_s, 2),
+        "states": {s.value: round(float(np.mean(trajectory.state == s.value)), 4) for s in State},
+        "matches": dict(run.matches),
+        "faults": {
+            name: {"messages": count, "last": health.last_fault[name]}
+            for name, count in health.refused.items()
+        },
+        "error": metrics.figures(trajectory, errors) if errors else None,
+        "config": config.model_dump(),
+    }
+    (out / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+    if report:
+        write_report(out / "report.html", summary, trajectory, errors, localizer.atlas, run.example)
+    return summary

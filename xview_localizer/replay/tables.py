@@ -1,0 +1,91 @@
+"""The CSV files that users give: references and priors."""
+
+import csv
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from xview_localizer.config import MAX_SEARCH_RADIUS_M
+from xview_localizer.errors import InputError
+from xview_localizer.geometry.geodesy import GeoPose
+from xview_localizer.geometry.pose import Array
+
+POSE_COLUMNS = ("stamp_ns", "lat", "lon", "yaw_deg")
+_POSE_RANGES = {"lat": (-90.0, 90.0), "lon": (-180.0, 180.0), "yaw_deg": (-math.inf, math.inf)}
+
+
+class Track(NamedTuple):
+    stamp_ns: Array
+    lat: Array
+    lon: Array
+    yaw_deg: Array
+
+
+class Prior(NamedTuple):
+    stamp_ns: int
+    pose: GeoPose
+    radius_m: float
+    yaw_range_deg: float
+
+
+def pose_cells(stamp_ns: int, pose: GeoPose) -> list[str]:
+    return [str(stamp_ns), f"{pose.lat:.9f}", f"{pose.lon:.9f}", f"{pose.yaw_deg:.4f}"]
+
+
+def read_reference(path: Path) -> Track:
+    stamps_ns, values = zip(*sorted(_read(path, _POSE_RANGES)), strict=True)
+    return Track(np.array(stamps_ns), *np.array(values).T)
+
+
+def read_priors(path: Path) -> list[Prior]:
+    ranges = {**_POSE_RANGES, "radius_m": (0.0, MAX_SEARCH_RADIUS_M), "yaw_range_deg": (0.0, 360.0)}
+    return [Prior(stamp_ns, GeoPose(*v[:3]), *v[3:]) for stamp_ns, v in _read(path, ranges)]
+
+
+def _read(path: Path, ranges: Mapping[str, tuple[float, float]]) -> list[tuple[int, list[float]]]:
+    """Columns come in any order and case, after any title lines, split by , ; or a tab."""
+    try:
+        lines = path.read_text("utf-8-sig", errors="replace").splitlines()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
+    names = ["stamp_ns", *ranges]
+    top = next((n for n, line in enumerate(lines) if "stamp_ns" in line.lower()), 0)
+    delimiter = max(",;\t", key="".join(lines[top : top + 1]).count)
+    try:
+        header, *rows = csv.reader(lines[top:] or [""], delimiter=delimiter, skipinitialspace=True)
+    except csv.Error as error:
+        raise InputError(f"{path} is not CSV ({error}); save it as UTF-8 CSV") from error
+    header = [cell.strip().lower() for cell in header]
+    if lacking := [name for name in names if header.count(name) != 1]:
+        raise InputError(
+            f"{path} lacks the column {lacking[0]}, or has it twice; "
+            f"save it as UTF-8 CSV with the columns {', '.join(names)}"
+        )
+    table = []
+    for number, row in enumerate(rows, top + 2):
+        if not "".join(row).strip() or row[0].startswith("#"):
+            continue
+        where = f"{path}, line {number}"
+        if any(row[len(header) :]):
+            raise InputError(f"{where} has more cells than the header; write decimals with a point")
+        cells = dict.fromkeys(names, "") | dict(zip(header, map(str.strip, row), strict=False))
+        if not (cells["stamp_ns"].isdecimal() and len(cells["stamp_ns"]) < 20):
+            raise InputError(f"{where}: stamp_ns is {cells['stamp_ns']!r}; give whole nanoseconds")
+        values = [_number(cells[name], f"{where}: {name}", *ranges[name]) for name in ranges]
+        table.append((int(cells["stamp_ns"]), values))
+    if not table:
+        raise InputError(f"{path} has no rows below its header; add at least one")
+    return table
+
+
+def _number(cell: str, what: str, low: float, high: float) -> float:
+    try:
+        value = float(cell.replace(",", "."))
+    except ValueError:
+        value = math.nan
+    if not (math.isfinite(value) and low <= value <= high):
+        raise InputError(f"{what} is {cell!r}; give a number from {low:g} to {high:g}")
+    return value

@@ -1,0 +1,1 @@
+"""Simulated drives through a world that differs from its map, as real ones do."""

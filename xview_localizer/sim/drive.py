@@ -1,0 +1,87 @@
+"""A simulated vehicle's sensors, as the messages that it would record."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from xview_localizer.geometry.geodesy import LocalFrame
+from xview_localizer.geometry.pose import Pose2, rotation
+from xview_localizer.geometry.rotation import transform_of, yaw_quaternion
+from xview_localizer.maps.pack import MapPack
+from xview_localizer.maps.patch import cut_patch
+from xview_localizer.replay import messages
+from xview_localizer.replay.feed import Progress
+from xview_localizer.replay.recording import Record
+from xview_localizer.replay.tables import POSE_COLUMNS, pose_cells
+from xview_localizer.sim.route import random_route
+from xview_localizer.sim.world import Lidar, World
+
+START_NS = 1_800_000_000 * 10**9
+_TICK_NS = 20_000_000
+_TICK_S = _TICK_NS / 1e9
+_TICKS_PER_SCAN, _TICKS_PER_FIX = 10, 50
+_BASE_FROM_LIDAR, _BASE_FROM_ANTENNA = Pose2(1.2, 0.0, 0.2), Pose2(-0.4, 0.3, 0.0)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    seed: int = 0
+    duration_s: float = 60.0
+    speed_m_s: float = 9.0
+    gnss_error_m: float = 22.0  # its typical length
+    wrong_buildings: float = 0.1
+    lidar: Lidar = field(default_factory=Lidar)
+
+
+class Drive:
+    def __init__(self, pack: MapPack, scenario: Scenario) -> None:
+        self.scenario, self.frame = scenario, LocalFrame(*pack.info.bounds.centre)
+        patch = cut_patch([pack], self.frame, (0, 0), min(max(pack.info.bounds.size_m) / 2, 1000))
+        rng = np.random.default_rng([scenario.seed, 0])
+        self.world = World.like(patch, rng, scenario.wrong_buildings)
+        ticks = np.arange(round(scenario.duration_s / _TICK_S) + 1)
+        self.stamps_ns = (START_NS + ticks * _TICK_NS).tolist()
+        route = random_route(patch.roads, ticks * _TICK_S * scenario.speed_m_s, rng)
+        self.poses = [Pose2.of(row) for row in route]
+
+    def records(self, progress: Progress | None = None) -> Iterator[Record]:
+        """Odometry is a few percent off, the gyro is biased, and GNSS has a wandering error."""
+        rng, lidar = np.random.default_rng([self.scenario.seed, 1]), self.scenario.lidar
+        scale, gyro_bias, wheel_bias = rng.normal((1, 0, 0), (0.02, 1e-3, 3e-3))
+        error_m = self.scenario.gnss_error_m
+        gnss_offset_m, gnss_drift_m = error_m * rotation(rng.uniform(0, math.tau))[0], np.zeros(2)
+        mounts = {
+            name: transform_of((pose.x_m, pose.y_m, lidar.height_m), yaw_quaternion(pose.yaw_rad))
+            for name, pose in (("lidar", _BASE_FROM_LIDAR), ("gnss", _BASE_FROM_ANTENNA))
+        }
+        yield Record(START_NS, "/tf_static", messages.transforms(START_NS, messages.BASE, mounts))
+        odom = Pose2()
+        for tick, (stamp_ns, pose) in enumerate(zip(self.stamps_ns, self.poses[:-1], strict=False)):
+            step = pose.inverse() @ self.poses[tick + 1]
+            rate_rad_s = step.yaw_rad / _TICK_S
+            gyro = rng.normal((0, 0, rate_rad_s + gyro_bias), 3e-3)
+            tilt = Rotation.from_rotvec(rng.normal(0, 2e-3, 3))
+            twist = rng.normal((scale * step.x_m / _TICK_S, 0, rate_rad_s + wheel_bias), (0.05, 0, 0.01))
+            yield Record(stamp_ns, "/imu", messages.imu(stamp_ns, messages.BASE, tilt, gyro))
+            yield Record(stamp_ns, "/odom", messages.odometry(stamp_ns, odom, *twist))
+            yield Record(stamp_ns, "/tf", messages.odom_transform(stamp_ns, odom))
+            odom = odom @ Pose2.of(twist * _TICK_S)
+            if tick % _TICKS_PER_FIX == 0:
+                gnss_drift_m = 0.95 * gnss_drift_m + rng.normal(0, 0.1 * error_m, 2)
+                antenna_m = (pose @ _BASE_FROM_ANTENNA).xy + gnss_offset_m + gnss_drift_m
+                position = (*self.frame.to_lat_lon(*antenna_m), 0.0)
+                yield Record(stamp_ns, "/fix", messages.fix(stamp_ns, "gnss", position, error_m / 2))
+            if tick % _TICKS_PER_SCAN == 0:
+                points_m = self.world.scan(lidar, pose @ _BASE_FROM_LIDAR, rng)
+                yield Record(stamp_ns, "/points", messages.cloud(stamp_ns, "lidar", points_m))
+                if progress:
+                    progress(tick + _TICKS_PER_SCAN, len(self.poses) - 1)
+
+    def write_reference(self, path: Path) -> None:
+        poses = zip(self.stamps_ns, map(self.frame.to_geo, self.poses), strict=True)
+        rows = [POSE_COLUMNS, *(pose_cells(stamp_ns, pose) for stamp_ns, pose in poses)]
+        path.write_text("".join(",".join(row) + "\n" for row in rows))

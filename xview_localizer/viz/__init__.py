@@ -1,0 +1,1 @@
+"""Pictures of a match, drawn once for topics and reports alike."""

@@ -1,0 +1,70 @@
+"""A square BGR picture that is drawn on in metres, with north or ahead up."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.maps.patch import MapPatch
+
+Colour = tuple[int, int, int]
+SIZE_PX = 640
+PAPER: Colour = (241, 245, 246)
+INK: Colour = (51, 39, 29)
+_BUILDING, _OUTLINE, _ROAD = (204, 213, 217), (120, 128, 133), (255, 255, 255)
+_SHIFT = 4  # OpenCV takes positions in sixteenths of a pixel
+
+
+class Canvas:
+    def __init__(self, view: Pose2, half_size_m: float) -> None:
+        """`view` is the middle of the picture, with its x axis to the right."""
+        self.image = np.full((SIZE_PX, SIZE_PX, 3), PAPER, np.uint8)
+        self._view_from_world, self.px_per_m = view.inverse(), SIZE_PX / 2 / half_size_m
+
+    def pixels(self, points_m: Array) -> Array:
+        scaled = self._view_from_world.apply(points_m) * (self.px_per_m, -self.px_per_m)
+        return np.asarray(scaled + SIZE_PX / 2)
+
+    def lines(self, lines_m: Iterable[Array], colour: Colour, width_px: int = 1) -> None:
+        cv2.polylines(self.image, self._fixed(lines_m), False, colour, width_px, cv2.LINE_AA, _SHIFT)
+
+    def fill(self, rings_m: Iterable[Array], colour: Colour) -> None:
+        cv2.fillPoly(self.image, self._fixed(rings_m), colour, cv2.LINE_AA, _SHIFT)
+
+    def dots(self, points_m: Array, colour: Colour, width_px: int) -> None:
+        self.lines(np.repeat(points_m[:, None], 2, axis=1), colour, width_px)
+
+    def specks(self, points_m: Array, colours: Array) -> None:
+        """One pixel each, for thousands of points."""
+        column, row = np.round(self.pixels(points_m)).astype(int).T
+        inside = (np.minimum(column, row) >= 0) & (np.maximum(column, row) < SIZE_PX)
+        self.image[row[inside], column[inside]] = colours[inside]
+
+    def map(self, patch: MapPatch) -> None:
+        self.lines(patch.footways, _ROAD, max(round(1.5 * self.px_per_m), 1))
+        self.lines(patch.roads, _ROAD, max(round(6 * self.px_per_m), 1))
+        self.fill(patch.rings, _BUILDING)
+        self.lines(patch.rings, _OUTLINE)
+
+    def vehicle(self, pose: Pose2, colour: Colour = INK) -> None:
+        arrow_px = np.array([[11, 0], [-7, 7], [-3, 0], [-7, -7]])
+        self.fill([pose.apply(arrow_px / self.px_per_m)], colour)
+
+    def label(self, title: str) -> None:
+        """A title, and a scale bar."""
+        bar_m = 10 if self.px_per_m > 3 else 50
+        self.image[:28], self.image[-28:, : round(bar_m * self.px_per_m) + 70] = PAPER, PAPER
+        write(self.image, title, (10, 19))
+        end_px = 10 + round(bar_m * self.px_per_m), SIZE_PX - 13
+        cv2.line(self.image, (10, end_px[1]), end_px, INK, 2)
+        write(self.image, f"{bar_m} m", (end_px[0] + 8, SIZE_PX - 8))
+
+    def _fixed(self, lines_m: Iterable[Array]) -> list[Array]:
+        if isinstance(lines_m, np.ndarray):
+            return list(np.round(self.pixels(lines_m) * 2**_SHIFT).astype(np.int32))
+        return [np.round(self.pixels(line) * 2**_SHIFT).astype(np.int32) for line in lines_m]
+
+
+def write(image: Array, text: str, at_px: tuple[int, int], colour: Colour = INK) -> None:
+    cv2.putText(image, text, at_px, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
