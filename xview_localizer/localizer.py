@@ -64,7 +64,7 @@ class Localizer:
         self.atlas: Atlas | None = None  # None until the origin is known
         self._pending_pose: InitialPose | None = None
         self._settle_origin(None)
-        self._restart()
+        self.restart()
 
     def process(self, reading: Reading) -> Matched | None:
         """The whole way from a reading to a corrected belief, for callers that can wait."""
@@ -122,13 +122,14 @@ class Localizer:
         """The latest stamp from any sensor; zero before the first."""
         return self._timeline.now_ns
 
-    def _restart(self) -> None:
+    def restart(self) -> None:
+        """Forget the drive so far. The rig, the map and its origin stay."""
         self.tracker = Tracker(self.config)
         self._timeline = Timeline(self.config.tracking.max_delay_s)
 
     def _keep_time(self, sensor: str, stamp_ns: int) -> None:
         if self._timeline.restarts(sensor, stamp_ns):
-            self._restart()
+            self.restart()
         self._timeline.advance(sensor, stamp_ns)
         self.health.heard_ns[sensor] = stamp_ns
         self.tracker.advance(self.now_ns)
@@ -154,9 +155,13 @@ class Localizer:
     def _add_initial_pose(self, pose: InitialPose) -> None:
         """It waits for the next odometry, which may be the first."""
         if pose.frame_id not in ("", self.config.frames.map):
-            raise SensorError(f"the pose is in {pose.frame_id}; send it in {self.config.frames.map}")
+            raise SensorError(
+                f"the pose is in {pose.frame_id}; send it in {self.config.frames.map}"
+            )
         if not self.atlas:
-            raise SensorError("the map is large and has no origin yet; set origin.lat and origin.lon")
+            raise SensorError(
+                "the map is large and has no origin yet; set origin.lat and origin.lon"
+            )
         lat, lon = self.atlas.frame.to_lat_lon(*pose.pose.xy)
         require_coverage(self.packs, lat, lon, self.config.search.radius_m)
         self._pending_pose = pose

@@ -24,6 +24,10 @@ class SearchRegion:
     yaw_range_rad: float  # half-width; pi is any heading
     candidates: tuple[Pose2, ...] = ()  # poses that the tracker wants judged, wherever they lie
 
+    def holds(self, pose: Pose2) -> bool:
+        """With as much slack as a map has error."""
+        return pose.near(self.centre, self.radius_m + 2.0, self.yaw_range_rad + 0.04)
+
 
 @dataclass(frozen=True, eq=False)
 class Mode:

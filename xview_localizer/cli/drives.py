@@ -51,7 +51,9 @@ def replay(
     method: Method = None,
     model: Model = None,
     settings: Settings = None,
-    reference: Annotated[Path | None, Option(help="A CSV of true poses, for scoring alone.")] = None,
+    reference: Annotated[
+        Path | None, Option(help="A CSV of true poses, for scoring alone.")
+    ] = None,
     report: Annotated[bool, Option(help="Write report.html.")] = True,
     points_topic: Topic = None,
     imu_topic: Topic = None,
@@ -97,7 +99,9 @@ def match(
 
 def play(
     bag: Bag,
-    rate: Annotated[float, Option(min=0.01, max=100, help="Speed, as a multiple of real time.")] = 1,
+    rate: Annotated[
+        float, Option(min=0.01, max=100, help="Speed, as a multiple of real time.")
+    ] = 1,
     wait_for: Annotated[str, Option(help="Start only once this node has subscribed.")] = "",
     remap: Annotated[
         bool, Option(help="Publish the sensors under the names that the localizer listens to.")

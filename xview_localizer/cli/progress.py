@@ -13,6 +13,8 @@ def bar(description: str) -> Iterator[Callable[[int, int | None], None]]:
     """Yields a function to tell how many steps are done, and of how many if that is known."""
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars:
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bars:
         task = bars.add_task(escape(description), total=None)
         yield lambda done, total: bars.update(task, completed=done, total=total)

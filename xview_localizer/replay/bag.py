@@ -23,7 +23,9 @@ def open_recording(path: Path) -> Iterator[Recording]:
     with ExitStack() as stack:
         with _reading(path):
             source = path.parent if path.name == "metadata.yaml" else path
-            bag = Bag(path, stack.enter_context(AnyReader([source], default_typestore=messages.STORE)))
+            bag = Bag(
+                path, stack.enter_context(AnyReader([source], default_typestore=messages.STORE))
+            )
         yield bag
 
 
@@ -31,7 +33,9 @@ class Bag:
     def __init__(self, path: Path, reader: AnyReader) -> None:
         self.path, self._reader = path, reader
         self.topics = {
-            name: Topic(TF_TYPE if info.msgtype == "tf/msg/tfMessage" else info.msgtype, info.msgcount)
+            name: Topic(
+                TF_TYPE if info.msgtype == "tf/msg/tfMessage" else info.msgtype, info.msgcount
+            )
             for name, info in reader.topics.items()
             if info.msgtype and info.msgcount
         }
@@ -48,7 +52,9 @@ class Bag:
                     data = messages.STORE.ros1_to_cdr(data, self.topics[topic].msgtype)
                 yield Record(time_ns, topic, bytes(data))
 
-    def _stored(self, topics: Collection[str]) -> Iterator[tuple[int, str, str, bytes | memoryview]]:
+    def _stored(
+        self, topics: Collection[str]
+    ) -> Iterator[tuple[int, str, str, bytes | memoryview]]:
         connections = [each for each in self._reader.connections if each.topic in topics]
         for connection, time_ns, data in self._reader.messages(connections) if connections else ():
             yield time_ns, connection.topic, connection.msgtype, data

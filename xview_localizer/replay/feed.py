@@ -30,7 +30,10 @@ def feed(
             result = take(DECODERS[recording.topics[topic].msgtype](message))
         yield result
         start_ns = start_ns or time_ns
-        if isinstance(health.errors.get(name), TransformError) and time_ns - start_ns > _TF_PATIENCE_NS:
+        if (
+            isinstance(health.errors.get(name), TransformError)
+            and time_ns - start_ns > _TF_PATIENCE_NS
+        ):
             _require_working(health, topic, name)
         if progress:
             progress(done, total)

@@ -25,7 +25,10 @@ class KittiDrive:
     def __init__(self, path: Path) -> None:
         self.path = path
         with self._reading():
-            self._oxts, self._scans = self._files("oxts", "txt"), self._files("velodyne_points", "bin")
+            self._oxts, self._scans = (
+                self._files("oxts", "txt"),
+                self._files("velodyne_points", "bin"),
+            )
             self._base_from_lidar = np.linalg.inv(self._calibration())
         self.topics = {
             "/tf_static": Topic(TF_TYPE, 1),
@@ -73,7 +76,9 @@ class KittiDrive:
         if not files:
             raise ValueError(f"{sensor}/data has no .{suffix} files")
         stamps = [np.datetime64(lines[int(file.stem)].strip(), "ns") for file in files]
-        return [(int(t.astype(int)), f) for t, f in zip(stamps, files, strict=True) if not np.isnat(t)]
+        return [
+            (int(t.astype(int)), f) for t, f in zip(stamps, files, strict=True) if not np.isnat(t)
+        ]
 
     def _calibration(self) -> Array:
         text = (self.path.resolve().parent / "calib_imu_to_velo.txt").read_text()

@@ -62,7 +62,9 @@ def transforms(stamp_ns: int, parent: str, parent_from: Mapping[str, Array]) -> 
     for child, matrix in parent_from.items():
         rotation = _quaternion(Rotation.from_matrix(matrix[:3, :3]).as_quat())
         link = _make("geometry_msgs/Transform", _vector(matrix[:3, 3]), rotation)
-        links.append(_make("geometry_msgs/TransformStamped", _header(stamp_ns, parent), child, link))
+        links.append(
+            _make("geometry_msgs/TransformStamped", _header(stamp_ns, parent), child, link)
+        )
     return _make("tf2_msgs/TFMessage", links)
 
 

@@ -25,7 +25,9 @@ class Errors(NamedTuple):
 def compare(trajectory: Trajectory, reference: Track, frame: LocalFrame) -> Errors:
     poses = frame.to_poses(reference.lat, reference.lon, reference.yaw_deg)
     poses[:, 2] = np.unwrap(poses[:, 2])
-    at_ns, known_ns = (stamps - reference.stamp_ns[0] for stamps in (trajectory.stamp_ns, reference.stamp_ns))
+    at_ns, known_ns = (
+        stamps - reference.stamp_ns[0] for stamps in (trajectory.stamp_ns, reference.stamp_ns)
+    )
     truth = np.column_stack([np.interp(at_ns, known_ns, axis, np.nan, np.nan) for axis in poses.T])
     if np.isnan(truth).all():
         raise InputError(

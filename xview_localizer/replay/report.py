@@ -44,13 +44,17 @@ def _path(lines: Any) -> str:
     """SVG path data for polylines. Rows with NaN are left out."""
     kept = (line[np.isfinite(line).all(1)] for line in lines)
     thinned = (np.r_[line[:-1][:: len(line) // _MAX_POINTS + 1], line[-1:]] for line in kept)
-    return "".join("M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in line) for line in thinned if len(line))
+    return "".join(
+        "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in line) for line in thinned if len(line)
+    )
 
 
 def _runs(states: Array) -> list[tuple[str, int, int]]:
     """Each stretch of one state: the state, its first row, and the row after its last."""
     bounds = [0, *(np.flatnonzero(states[1:] != states[:-1]) + 1).tolist(), len(states)]
-    return [(str(states[first]), first, end) for first, end in zip(bounds, bounds[1:], strict=False)]
+    return [
+        (str(states[first]), first, end) for first, end in zip(bounds, bounds[1:], strict=False)
+    ]
 
 
 def _map(trajectory: Trajectory, errors: Errors | None, atlas: Atlas) -> dict[str, Any]:

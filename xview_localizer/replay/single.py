@@ -38,7 +38,11 @@ def match_frames(
         require_coverage(packs, prior.pose.lat, prior.pose.lon, prior.radius_m)
     frame = choose_frame(packs, config.origin, priors[0].pose[:2])
     assert frame
-    atlas, matcher, vehicle = Atlas(packs, frame), matcher_class(config.method)(config), Vehicle(config.frames)
+    atlas, matcher, vehicle = (
+        Atlas(packs, frame),
+        matcher_class(config.method)(config),
+        Vehicle(config.frames),
+    )
     stamps_ns = np.array([prior.stamp_ns for prior in priors])
     matches: dict[int, Match] = {}
 

@@ -65,7 +65,9 @@ class Drive:
             rate_rad_s = step.yaw_rad / _TICK_S
             gyro = rng.normal((0, 0, rate_rad_s + gyro_bias), 3e-3)
             tilt = Rotation.from_rotvec(rng.normal(0, 2e-3, 3))
-            twist = rng.normal((scale * step.x_m / _TICK_S, 0, rate_rad_s + wheel_bias), (0.05, 0, 0.01))
+            twist = rng.normal(
+                (scale * step.x_m / _TICK_S, 0, rate_rad_s + wheel_bias), (0.05, 0, 0.01)
+            )
             yield Record(stamp_ns, "/imu", messages.imu(stamp_ns, messages.BASE, tilt, gyro))
             yield Record(stamp_ns, "/odom", messages.odometry(stamp_ns, odom, *twist))
             yield Record(stamp_ns, "/tf", messages.odom_transform(stamp_ns, odom))
@@ -74,7 +76,9 @@ class Drive:
                 gnss_drift_m = 0.95 * gnss_drift_m + rng.normal(0, 0.1 * error_m, 2)
                 antenna_m = (pose @ _BASE_FROM_ANTENNA).xy + gnss_offset_m + gnss_drift_m
                 position = (*self.frame.to_lat_lon(*antenna_m), 0.0)
-                yield Record(stamp_ns, "/fix", messages.fix(stamp_ns, "gnss", position, error_m / 2))
+                yield Record(
+                    stamp_ns, "/fix", messages.fix(stamp_ns, "gnss", position, error_m / 2)
+                )
             if tick % _TICKS_PER_SCAN == 0:
                 points_m = self.world.scan(lidar, pose @ _BASE_FROM_LIDAR, rng)
                 yield Record(stamp_ns, "/points", messages.cloud(stamp_ns, "lidar", points_m))

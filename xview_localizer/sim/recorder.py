@@ -33,7 +33,9 @@ def write_bag(path: Path, records: Iterable[Record]) -> None:
             for time_ns, topic, message in records:
                 if topic not in connections:
                     connections[topic] = writer.add_connection(
-                        topic, message.__msgtype__, typestore=messages.STORE,
+                        topic,
+                        message.__msgtype__,
+                        typestore=messages.STORE,
                         offered_qos_profiles=[_LATCHED] if topic == "/tf_static" else [],
                     )
                 writer.write(connections[topic], time_ns, messages.serialize(message))

@@ -25,9 +25,13 @@ def random_route(roads_m: Array, along_m: Array, rng: np.random.Generator) -> Ar
         distance_m.append(distance_m[-1] + abs(way[-1] - way[-2]))
 
     steps_m = np.arange(distance_m[0], distance_m[-1], _STEP_M)
-    line = gaussian_filter1d(np.interp(steps_m, distance_m, way), _CORNER_M / _STEP_M, mode="nearest")
+    line = gaussian_filter1d(
+        np.interp(steps_m, distance_m, way), _CORNER_M / _STEP_M, mode="nearest"
+    )
     line -= 1j * _LANE_M * np.exp(1j * np.angle(np.gradient(line)))
     yaw_rad = np.unwrap(np.angle(np.gradient(line)))
     # Rounding shortens the line, so it is measured again.
     steps_m = steps_m[0] + np.r_[0, np.abs(np.diff(line)).cumsum()]
-    return np.column_stack([np.interp(along_m, steps_m, v) for v in (line.real, line.imag, yaw_rad)])
+    return np.column_stack(
+        [np.interp(along_m, steps_m, v) for v in (line.real, line.imag, yaw_rad)]
+    )

@@ -57,7 +57,9 @@ class World:
         slope = np.tan(np.radians(np.linspace(lidar.lowest_deg, lidar.highest_deg, lidar.beams)))
         ray = np.exp(1j * bearing_rad)
         start, end = (pose.inverse().apply(self.edges_m) @ (1, 1j)).T
-        near = np.flatnonzero(np.minimum(abs(start), abs(end)) < lidar.range_m + abs(end - start) / 2)
+        near = np.flatnonzero(
+            np.minimum(abs(start), abs(end)) < lidar.range_m + abs(end - start) / 2
+        )
         # Turned so that each ray is the real axis, an edge is hit where it crosses that axis.
         start, end = start[near] / ray[:, None], end[near] / ray[:, None]
         crosses = start.imag * end.imag < 0
@@ -70,7 +72,9 @@ class World:
         stops = (self.bottom_m[edge] < height_m) & (height_m < self.top_m[edge])
         into_m = self.depth_m[edge] * rng.random(stops.shape)
         range_m = np.where(stops, hit_m + into_m, math.inf).min(1, initial=math.inf)
-        range_m = np.minimum(range_m, np.where(slope < 0, lidar.height_m / np.maximum(-slope, 1e-9), math.inf))
+        range_m = np.minimum(
+            range_m, np.where(slope < 0, lidar.height_m / np.maximum(-slope, 1e-9), math.inf)
+        )
         column, beam = np.nonzero(range_m < lidar.range_m)
         range_m = range_m[column, beam] + rng.normal(0, 0.02, len(beam))
         return np.asarray(range_m[:, None] * np.c_[ray.real[column], ray.imag[column], slope[beam]])

@@ -6,7 +6,7 @@ from xview_localizer.config import Config
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.match import Match
 from xview_localizer.tracking import integrity
-from xview_localizer.tracking.hypotheses import Hypothesis, after_match
+from xview_localizer.tracking.hypotheses import Hypothesis, Novelty, after_match
 from xview_localizer.tracking.odometer import Motion
 from xview_localizer.tracking.unaided import Unaided
 
@@ -59,8 +59,8 @@ class Belief:
         return (self.stamp_ns - mark[0]) / 1e9, self.progress.total_m - mark[1]
 
     def with_match(self, match: Match, config: Config) -> "Belief":
-        since_s, fresh_m = self.since(self.matched)
-        hypotheses = after_match(self.hypotheses, match, self.unaided, fresh_m, since_s)
+        novelty = Novelty(*self.since(self.matched), self.since(self.searched)[1])
+        hypotheses = after_match(self.hypotheses, match, self.unaided, novelty)
         now = self.stamp_ns, self.progress.total_m
         return replace(
             self,

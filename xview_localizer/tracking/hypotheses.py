@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from xview_localizer.geometry.pose import Pose2, difference, major_sigma_m, squared_sigmas
-from xview_localizer.match import Match, Mode
+from xview_localizer.match import Match, Mode, elsewhere
 from xview_localizer.tracking import kalman
 from xview_localizer.tracking.kalman import Gaussian
 from xview_localizer.tracking.odometer import Motion
@@ -20,7 +21,10 @@ _MEMORY_M = 200.0  # evidence fades over this, so that chance cannot pile up
 _RECENT_M = 15.0
 _FIT_M, _FIT_S = 10.0, 20.0  # a pose error repeats until the vehicle has moved, or waited, so long
 _MISS = -5.0  # the evidence of a frame that has no mode where the hypothesis expects one
-_BASIN_M = 1.5  # only a search can be trusted to correct a pose that is less sure than this
+_POOR = -1.0  # a fit with this evidence corrects the pose by half as much as a good one
+_RIVALS = 3
+_BLURRED_M, _BLURRED_EVIDENCE = 2.0, 2.0
+_MAX_EVIDENCE = 20.0  # so that a long good run is no shield once the map stops agreeing
 _MAX_HYPOTHESES, _MAX_DEFICIT, _MIN_SCORE = 16, 15.0, -8.0
 _OBSERVED = np.eye(3, kalman.SIZE)
 
@@ -30,6 +34,7 @@ class Hypothesis:
     state: Gaussian
     evidence: float  # in nats against "none of these"
     recent: float  # the evidence per frame over the last few metres
+    standing: float  # how far it has outdone the other places that searches found
     prior: float = 0.0  # what GNSS and odometry think of the pose
     agreed_m: float = 0.0  # distance over which the map has agreed with it
     unchecked_m: float = 0.0  # distance since the map last did
@@ -48,56 +53,103 @@ class Hypothesis:
     def sigma_m(self) -> float:
         return major_sigma_m(self.state.covariance)
 
+    @property
+    def blurred(self) -> bool:
+        """Too vague to be put to a test: it would find something to fit wherever it was."""
+        return self.sigma_m > _BLURRED_M
+
     def moved(self, motion: Motion, gnss_time_s: float) -> "Hypothesis":
         state = self.state.moved(motion, gnss_time_s)
         return replace(self, state=state, unchecked_m=self.unchecked_m + motion.distance_m)
 
 
+class Novelty(NamedTuple):
+    """How far the vehicle has come since the last match, and since the last search."""
+
+    matched_s: float
+    matched_m: float
+    searched_m: float
+
+
 def after_match(
-    hypotheses: Sequence[Hypothesis], match: Match, unaided: Unaided, fresh_m: float, since_s: float
+    hypotheses: Sequence[Hypothesis], match: Match, unaided: Unaided, novelty: Novelty
 ) -> tuple[Hypothesis, ...]:
-    """Best first. `fresh_m` and `since_s` say how new this frame is since the one before."""
-    grown = [child for parent in hypotheses for child in _children(parent, match, fresh_m, since_s)]
-    if match.likelihood is not None:
-        grown += [_born(mode) for mode in match.modes]
+    """Best first. A search starts a hypothesis at each of its modes."""
+    if not match.modes:
+        return tuple(hypotheses)
+    leads = _leads(match.modes) if match.likelihood else None
+    grown = [
+        child for parent in hypotheses for child in _children(parent, match.modes, leads, novelty)
+    ]
+    for mode, lead in zip(match.modes, leads or (), strict=False):
+        state = Gaussian.at(mode.map_from_base, mode.covariance)
+        grown.append(Hypothesis(state, mode.evidence, mode.evidence, max(lead, 0.0)))
     if not grown:
         return ()
     priors = unaided.plausibility(np.array([hypothesis.pose for hypothesis in grown]))
-    return _prune([replace(h, prior=float(prior)) for h, prior in zip(grown, priors, strict=True)])
+    excess = max(max(hypothesis.evidence for hypothesis in grown) - _MAX_EVIDENCE, 0.0)
+    return _prune(
+        [
+            replace(hypothesis, evidence=hypothesis.evidence - excess, prior=float(prior))
+            for hypothesis, prior in zip(grown, priors, strict=True)
+        ]
+    )
 
 
-def _born(mode: Mode) -> Hypothesis:
-    return Hypothesis(Gaussian.at(mode.map_from_base, mode.covariance), mode.evidence, mode.evidence)
+def _leads(modes: Sequence[Mode]) -> list[float]:
+    """By how much each mode beats the best few other places, which show what luck gives here.
+
+    In a street like many others a wrong place earns evidence too, but it does not keep winning.
+    """
+    places: list[Mode] = []
+    for mode in sorted(modes, key=lambda mode: -mode.evidence):
+        if len(places) <= _RIVALS and all(
+            elsewhere(mode.map_from_base, p.map_from_base) for p in places
+        ):
+            places.append(mode)
+
+    def luck(mode: Mode) -> float:
+        others = [p for p in places if elsewhere(mode.map_from_base, p.map_from_base)][:_RIVALS]
+        return sum(max(other.evidence, 0.0) for other in others) / max(len(others), 1)
+
+    return [mode.evidence - luck(mode) for mode in modes]
 
 
 def _children(
-    parent: Hypothesis, match: Match, fresh_m: float, since_s: float
+    parent: Hypothesis, modes: Sequence[Mode], leads: list[float] | None, novelty: Novelty
 ) -> Iterator[Hypothesis]:
     """One for each mode that the hypothesis could have produced."""
-    if not match.modes:
-        yield parent
+    if parent.blurred:
+        # A search starts sharp ones in its place. One that was tracked is still good to coast on.
+        if parent.tracked or not leads:
+            yield replace(parent, evidence=min(parent.evidence, _BLURRED_EVIDENCE), standing=0.0)
         return
-    innovations = difference([mode.map_from_base for mode in match.modes], parent.pose)
-    noises = np.array([mode.covariance for mode in match.modes])
+    innovations = difference([mode.map_from_base for mode in modes], parent.pose)
+    noises = np.array([mode.covariance for mode in modes])
     surprises = squared_sigmas(innovations, noises + parent.state.pose_covariance)
     gated = np.flatnonzero(surprises < GATE_SQ)
     if not len(gated):
-        yield _credited(parent, _MISS, fresh_m)
+        yield _credited(parent, _MISS, _MISS if leads else 0.0, novelty)
     for k in gated:
-        evidence, state = match.modes[k].evidence - surprises[k] / 2, parent.state
-        if match.likelihood is not None or parent.sigma_m < _BASIN_M:
-            share = min(max(fresh_m / _FIT_M, since_s / _FIT_S), 1.0) * expit(evidence)
-            state = state.updated(innovations[k], _OBSERVED, noises[k] / max(share, 1e-6))
-        yield _credited(replace(parent, state=state), max(evidence, _MISS), fresh_m)
+        # Halved again, since a map's errors have heavier tails than a Gaussian's.
+        strain = surprises[k] / 4
+        evidence = modes[k].evidence - strain
+        share = min(max(novelty.matched_m / _FIT_M, novelty.matched_s / _FIT_S), 1.0)
+        share = max(share * expit(evidence - _POOR), 1e-6)
+        state = parent.state.updated(innovations[k], _OBSERVED, noises[k] / share)
+        lead = leads[k] - strain if leads else 0.0
+        yield _credited(replace(parent, state=state), max(evidence, _MISS), lead, novelty)
 
 
-def _credited(hypothesis: Hypothesis, evidence: float, fresh_m: float) -> Hypothesis:
+def _credited(hypothesis: Hypothesis, evidence: float, lead: float, novelty: Novelty) -> Hypothesis:
+    fresh_m = novelty.matched_m
     memory, recency = math.exp(-fresh_m / _MEMORY_M), math.exp(-fresh_m / _RECENT_M)
     agrees = evidence > 0
     return replace(
         hypothesis,
         evidence=hypothesis.evidence * memory + evidence * min(fresh_m / _VIEW_M, 1.0),
         recent=hypothesis.recent * recency + evidence * (1 - recency),
+        standing=max(hypothesis.standing * memory + lead * min(novelty.searched_m / _VIEW_M, 1), 0),
         agreed_m=hypothesis.agreed_m + agrees * min(fresh_m, _VIEW_M),
         unchecked_m=0.0 if agrees else hypothesis.unchecked_m,
     )
@@ -114,6 +166,13 @@ def _prune(hypotheses: list[Hypothesis]) -> tuple[Hypothesis, ...]:
         twin = next((k for k, (other, _) in enumerate(kept) if pose.near(other, 1.5, 0.05)), None)
         if twin is None:
             kept.append((pose, hypothesis))
-        elif hypothesis.tracked:
-            kept[twin] = kept[twin][0], replace(kept[twin][1], tracked=True)
-    return tuple(hypothesis for _, hypothesis in kept[:_MAX_HYPOTHESES])
+        else:
+            kept[twin] = kept[twin][0], _joined(kept[twin][1], hypothesis)
+    return tuple(
+        h for rank, (_, h) in enumerate(kept) if rank < _MAX_HYPOTHESES or (h.blurred and h.tracked)
+    )
+
+
+def _joined(better: Hypothesis, twin: Hypothesis) -> Hypothesis:
+    standing = max(better.standing, twin.standing)
+    return replace(better, standing=standing, tracked=better.tracked or twin.tracked)

@@ -4,14 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum
 
+import numpy as np
+from scipy.special import expit
+
+from xview_localizer.geometry.pose import difference, major_sigma_m
 from xview_localizer.match import elsewhere
 from xview_localizer.tracking.hypotheses import Hypothesis
+from xview_localizer.tracking.kalman import Gaussian
 
-_GAIN_SCORE, _KEEP_EVIDENCE = 10.0, 4.0  # in nats; it takes more to win trust than to keep it
-_GAIN_LEAD, _GAIN_LEAD_SHARE, _KEEP_LEAD = 5.0, 0.3, 2.0
-_GAIN_RECENT, _KEEP_RECENT = 1.0, -1.5
-_GAIN_SIGMA_M, _KEEP_SIGMA_M, _BLURRED_M = 0.8, 1.2, 2.5
+_GAIN_SCORE, _KEEP_EVIDENCE = 5.0, 2.0  # in nats; it takes more to win trust than to keep it
+_GAIN_STANDING = 5.5
+_GAIN_LEAD, _GAIN_LEAD_SHARE, _KEEP_LEAD = 4.0, 0.3, 2.0
+_GAIN_RECENT, _KEEP_RECENT = 0.5, -2.0
+_GAIN_SIGMA_M, _KEEP_SIGMA_M = 0.8, 1.2
 _UNCHECKED_M = 50.0
+_COASTING_SIGMA_M, _CONTRADICTED = 3.0, -3.0
 
 
 class State(str, Enum):
@@ -43,16 +50,30 @@ def objection(hypotheses: Sequence[Hypothesis], min_distance_m: float) -> str:
         return "the evidence for the best place is too weak"
     if rival and best.score - rival.score < lead:
         return f"another place, {rival.pose.distance_m(pose):.0f} m away, fits nearly as well"
+    if not best.trusted and best.standing < _GAIN_STANDING:
+        return "the best place does not yet stand out from the others"
     if best.sigma_m > sigma_m:
         return "the map does not fix the position in both directions"
     return ""
 
 
+def coasting(hypotheses: Sequence[Hypothesis], unaided: Gaussian) -> Gaussian | None:
+    """The place last tracked, for as long as it is a better answer than GNSS and odometry."""
+    last = next((h for h in hypotheses if h.tracked and h.evidence > 0), None)
+    if not last or last.sigma_m > max(major_sigma_m(unaided.covariance), _COASTING_SIGMA_M):
+        return None
+    # The more the map contradicts it, the more its covariance must allow for "none of these".
+    doubt = expit(2 * (_CONTRADICTED - last.recent))
+    apart = difference(unaided.mean, last.state.mean)
+    spread = doubt * (unaided.covariance + np.outer(apart, apart))
+    return last.state._replace(covariance=last.state.covariance + spread)
+
+
 def reviewed(hypotheses: tuple[Hypothesis, ...], min_distance_m: float) -> tuple[Hypothesis, ...]:
     """Grant and withdraw trust after a match. Only the best hypothesis can hold it."""
     result = [
-        replace(h, trusted=False)
-        if h.trusted and (rank or h.sigma_m > _BLURRED_M or h.evidence < _KEEP_EVIDENCE)
+        replace(h, trusted=False, standing=0.0)
+        if h.trusted and (rank or h.blurred or h.evidence < _KEEP_EVIDENCE)
         else h
         for rank, h in enumerate(hypotheses)
     ]

@@ -48,6 +48,7 @@ class Estimate:
     map_from_base: Pose2
     covariance: Array  # (3, 3) of x, y and yaw
     unaided: Pose2  # what GNSS and odometry give without the map
+    twist: tuple[float, float, float]  # speeds ahead and to the left, and the turn rate
     odometry_scale: float  # true distance over reported distance
     gyro_bias_rad_s: float
     hypotheses: int
@@ -81,7 +82,9 @@ class Tracker:
         for each in redo:
             if belief := self._applied(each):
                 self._log.append((each, belief))
-        while self._log[1:] and self._log[-1][1].stamp_ns - self._log[1][1].stamp_ns > self._delay_ns:
+        while (
+            self._log[1:] and self._log[-1][1].stamp_ns - self._log[1][1].stamp_ns > self._delay_ns
+        ):
             del self._log[0]
 
     def estimate(self, stamp_ns: int) -> Estimate | None:
@@ -90,15 +93,18 @@ class Tracker:
         if belief is None:
             return None
         reason = integrity.objection(belief.hypotheses, self._config.tracking.min_distance_m)
-        chosen = unaided = belief.unaided.collapsed()
-        state, covariance = State.SEARCHING, unaided.pose_covariance
-        best = belief.hypotheses[0] if belief.hypotheses else None
-        if best and not reason:
-            state = State.TRACKING
-        elif best and best.tracked and best.evidence > 0 and best.sigma_m < max(major_sigma_m(covariance), 3):
-            state = State.COASTING
-        if best and state != State.SEARCHING:
-            chosen, covariance = best.state, best.state.pose_covariance + _MAP_ERROR
+        unaided = belief.unaided.collapsed()
+        if not reason:
+            state, chosen = State.TRACKING, belief.hypotheses[0].state
+        elif last := integrity.coasting(belief.hypotheses, unaided):
+            state, chosen = State.COASTING, last
+        else:
+            state, chosen = State.SEARCHING, unaided
+        covariance = chosen.pose_covariance + (0 if state == State.SEARCHING else _MAP_ERROR)
+        scale, (ahead, left, rate_rad_s) = (
+            float(chosen.mean[kalman.SCALE]),
+            self.odometer.twist(stamp_ns),
+        )
         return Estimate(
             stamp_ns,
             state,
@@ -106,10 +112,11 @@ class Tracker:
             chosen.pose,
             covariance,
             unaided.pose,
-            float(chosen.mean[kalman.SCALE]),
+            (scale * ahead, scale * left, rate_rad_s),
+            scale,
             float(chosen.mean[kalman.GYRO_BIAS]),
             len(belief.hypotheses),
-            best.evidence if best else 0.0,
+            belief.hypotheses[0].evidence if belief.hypotheses else 0.0,
         )
 
     def region(self, stamp_ns: int) -> SearchRegion | None:
@@ -117,13 +124,17 @@ class Tracker:
         belief = self._belief(stamp_ns)
         if belief is None:
             return None
-        candidates = tuple(hypothesis.pose for hypothesis in belief.hypotheses)
+        candidates = tuple(h.pose for h in belief.hypotheses if not h.blurred)
         since_s, since_m = belief.since(belief.searched)
         due = since_m >= _SEARCH_EVERY_M or since_s >= _SEARCH_EVERY_S
         if due and integrity.objection(belief.hypotheses, self._config.tracking.min_distance_m):
             # Any heading and the whole radius, however sure GNSS is: it may be lying.
-            centre, radius_m = belief.unaided.collapsed().pose, self._config.search.radius_m
-            return SearchRegion(centre, radius_m, math.pi, candidates)
+            centre, radius_m = belief.unaided.collapsed(), self._config.search.radius_m
+            if (
+                3 * major_sigma_m(centre.covariance) > radius_m
+            ):  # as when GNSS has been gone a while
+                centre = integrity.coasting(belief.hypotheses, centre) or centre
+            return SearchRegion(centre.pose, radius_m, math.pi, candidates)
         return SearchRegion(candidates[0], 0.0, 0.0, candidates) if candidates else None
 
     def _belief(self, stamp_ns: int) -> Belief | None:
@@ -135,7 +146,9 @@ class Tracker:
 
     def _applied(self, event: Event) -> Belief | None:
         if isinstance(event, InitialPose):
-            return Belief(event.stamp_ns, Unaided.from_pose(event.stamp_ns, event.pose, event.covariance))
+            return Belief(
+                event.stamp_ns, Unaided.from_pose(event.stamp_ns, event.pose, event.covariance)
+            )
         belief = self._belief(event.stamp_ns)
         if isinstance(event, Position):
             if belief is None:

@@ -8,8 +8,8 @@ from scipy.special import softmax
 
 from xview_localizer.config import Gnss
 from xview_localizer.geometry.geodesy import LocalFrame
-from xview_localizer.sensors.readings import Fix
 from xview_localizer.geometry.pose import Array, Pose2, difference, squared_sigmas
+from xview_localizer.sensors.readings import Fix
 from xview_localizer.tracking import kalman
 from xview_localizer.tracking.kalman import Gaussian
 from xview_localizer.tracking.odometer import Motion
@@ -93,7 +93,9 @@ class Unaided:
         spread = np.log(np.linalg.det(predicted + noise / share)) / 2
         fit = _log_student(squared_sigmas(innovation, predicted + noise / share), 2) - spread
         log_weight = self.log_weight + fit
-        return Unaided(bank, np.maximum(log_weight - log_weight.max(), -20), fix.stamp_ns, agreed_ns)
+        return Unaided(
+            bank, np.maximum(log_weight - log_weight.max(), -20), fix.stamp_ns, agreed_ns
+        )
 
     def collapsed(self) -> Gaussian:
         """The whole bank as one estimate, as wide as its members disagree."""

@@ -27,7 +27,9 @@ class Canvas:
         return np.asarray(scaled + SIZE_PX / 2)
 
     def lines(self, lines_m: Iterable[Array], colour: Colour, width_px: int = 1) -> None:
-        cv2.polylines(self.image, self._fixed(lines_m), False, colour, width_px, cv2.LINE_AA, _SHIFT)
+        cv2.polylines(
+            self.image, self._fixed(lines_m), False, colour, width_px, cv2.LINE_AA, _SHIFT
+        )
 
     def fill(self, rings_m: Iterable[Array], colour: Colour) -> None:
         cv2.fillPoly(self.image, self._fixed(rings_m), colour, cv2.LINE_AA, _SHIFT)

@@ -43,7 +43,10 @@ def draw_correspondences(match: Match, patch: MapPatch, scan_m: Array) -> Array:
     picture = np.hstack([seen.image, mapped.image])
     cv2.line(picture, (SIZE_PX, 0), (SIZE_PX, SIZE_PX), INK)
     shown = np.flatnonzero(pairs.inlier)[:: pairs.inlier.sum() // _LINKS + 1]
-    ends = seen.pixels(pairs.base_m[shown]), mapped.pixels(pairs.map_m[shown]) + np.array([SIZE_PX, 0])
+    ends = (
+        seen.pixels(pairs.base_m[shown]),
+        mapped.pixels(pairs.map_m[shown]) + np.array([SIZE_PX, 0]),
+    )
     links = list(np.stack(ends, axis=1).round().astype(np.int32))
     cv2.polylines(picture, links, False, _LINK, 1, cv2.LINE_AA)
 

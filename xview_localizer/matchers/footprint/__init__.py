@@ -9,21 +9,21 @@ from xview_localizer.geometry.pose import Array, Pose2, major_sigma_m
 from xview_localizer.maps.patch import MapPatch
 from xview_localizer.match import Correspondences, Match, Mode, SearchRegion, elsewhere
 from xview_localizer.matchers.footprint import fit
-from xview_localizer.matchers.footprint.evidence import weigh
+from xview_localizer.matchers.footprint.evidence import Verdict, weigh
 from xview_localizer.matchers.footprint.outlines import Outlines, index_outlines
-from xview_localizer.matchers.footprint.search import search
+from xview_localizer.matchers.footprint.search import find_peaks
 from xview_localizer.matchers.footprint.walls import Walls, find_walls
 from xview_localizer.sensors.frame import Frame, level_cloud
 from xview_localizer.sensors.readings import Cloud
 
-_MIN_WALL_M = 3.0
-_ACCEPT_EVIDENCE, _ACCEPT_LEAD, _ACCEPT_SIGMA_M = 2.0, 2.0, 1.5
+_MIN_WALL_M = 1.0
+_ACCEPT_EVIDENCE, _ACCEPT_LEAD, _ACCEPT_SIGMA_M = 1.0, 1.5, 1.5
 _INLIER = 0.3
 
 
 class _Fitted(NamedTuple):
     mode: Mode
-    explained: float
+    verdict: Verdict
     pairs: Array
 
 
@@ -37,21 +37,22 @@ class FootprintMatcher:
     def match(self, frame: Frame, patch: MapPatch, region: SearchRegion) -> Match:
         walls, outlines = find_walls(frame, self.reach_m), index_outlines(patch)
         lacking = _lacking(walls, outlines, region, self.reach_m)
-        starts, likelihood = list(region.candidates), None
+        fits, likelihood = [_fit(walls, outlines, pose) for pose in region.candidates], None
         if region.radius_m > 0 and not lacking:
-            peaks, likelihood = search(walls, outlines, region)
-            starts += peaks
-        ranked = _distinct([_fit(walls, outlines, start) for start in starts])
+            peaks, likelihood = find_peaks(walls, outlines, region)
+            found = (_fit(walls, outlines, peak) for peak in peaks)
+            fits += [fitted for fitted in found if region.holds(fitted.mode.map_from_base)]
+        ranked = _distinct(fits)
         if not ranked:
-            return Match(frame.stamp_ns, region, declined=lacking or "there is no pose to examine")
+            return Match(frame.stamp_ns, region, declined=lacking or "nothing in the region fits")
         modes, pairs = tuple(fitted.mode for fitted in ranked), ranked[0].pairs
-        inlier = fit.agreement(pairs, fit.WALL_SIGMA_M) > _INLIER
+        inlier = fit.agreement(pairs, fit.TOLERANCE_M) > _INLIER
         return Match(
             frame.stamp_ns,
             region,
             modes,
-            ranked[0].explained,
-            lacking or _doubt(modes),
+            ranked[0].verdict.explained,
+            lacking or _doubt(ranked),
             Correspondences(walls.xy_m, pairs[:, 2:4], inlier),
             likelihood,
         )
@@ -75,27 +76,29 @@ def _lacking(walls: Walls, outlines: Outlines, region: SearchRegion, reach_m: fl
 def _fit(walls: Walls, outlines: Outlines, start: Pose2) -> _Fitted:
     pose, information = fit.refine(walls, outlines, np.array(start, float))
     pairs = fit.pair_up(walls, outlines, pose)
-    evidence, explained = weigh(walls, outlines, pose, pairs, information)
-    return _Fitted(Mode(Pose2.of(pose), fit.covariance(information), evidence), explained, pairs)
+    verdict = weigh(walls, outlines, pose, pairs)
+    return _Fitted(
+        Mode(Pose2.of(pose), fit.covariance(information), verdict.evidence), verdict, pairs
+    )
 
 
 def _distinct(fits: list[_Fitted]) -> list[_Fitted]:
     """Best first, without the starts that came to rest on a better one's pose."""
     kept: list[_Fitted] = []
-    for fitted in sorted(fits, key=lambda fitted: -fitted.mode.evidence):
+    for fitted in sorted(fits, key=lambda fitted: -fitted.verdict.score):
         pose = fitted.mode.map_from_base
         if not any(pose.near(other.mode.map_from_base, 0.3, 0.01) for other in kept):
             kept.append(fitted)
     return kept
 
 
-def _doubt(modes: tuple[Mode, ...]) -> str:
-    best = modes[0]
+def _doubt(ranked: list[_Fitted]) -> str:
+    best, least_score = ranked[0].mode, ranked[0].verdict.score - _ACCEPT_LEAD
     if best.evidence < _ACCEPT_EVIDENCE:
         return "the map does not explain the scan"
     if major_sigma_m(best.covariance) > _ACCEPT_SIGMA_M:
         return "the walls fix the position in one direction only"
-    for mode in modes:
-        if mode.evidence > best.evidence - _ACCEPT_LEAD and elsewhere(mode.map_from_base, best.map_from_base):
+    for mode, verdict, _ in ranked:
+        if verdict.score > least_score and elsewhere(mode.map_from_base, best.map_from_base):
             return "another place fits nearly as well"
     return ""

@@ -1,61 +1,60 @@
-"""How well a pose explains a scan, weighed against "none of these".
+"""How well a pose explains a scan.
 
 Every term is concave per wall or per building, because a wall is mapped rightly or wrongly as a
 whole: no single facade, lorry or demolished house can decide a match.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xview_localizer.geometry.jit import compiled
 from xview_localizer.geometry.pose import Array
-from xview_localizer.matchers.footprint.fit import WALL_SIGMA_M, agreement
+from xview_localizer.matchers.footprint.fit import TOLERANCE_M, agreement
 from xview_localizer.matchers.footprint.outlines import Outlines
 from xview_localizer.matchers.footprint.scan import bearing_bin
 from xview_localizer.matchers.footprint.walls import Walls
 
-_FOUND_M, _UNMAPPED_M, _SEEN_THROUGH_M = 3.0, 6.0, 4.0  # lengths past which each term levels off
-_UNMAPPED_COST, _SEEN_THROUGH_COST, _MAX_BUILDING_COST, _OFF_ROAD_COST = 0.6, 0.5, 1.5, 3.0
+_WALL_M, _SEEN_THROUGH_M = 2.0, 4.0  # lengths past which a wall, or a hole in one, levels off
+_NOVEL_GAIN, _UNMAPPED_COST = 1.25, 0.6
+_SEEN_THROUGH_COST, _MAX_BUILDING_COST, _OFF_ROAD_COST = 0.45, 1.5, 4.0
+
+
+class Verdict(NamedTuple):
+    score: float  # ranks the poses of one scan, for which every wall counts alike
+    evidence: float  # in nats against "none of these", for which walls across the street count
+    explained: float  # the share of the walls that are on the map
 
 
 def off_road(road_m: Any) -> Any:
     """The cost of being this far from a road. It is bounded, since robots do leave roads."""
-    return _OFF_ROAD_COST * np.clip((road_m - 3.0) / 5.0, 0, 1)
+    return _OFF_ROAD_COST * np.minimum(road_m / 8.0, 1) ** 2
 
 
-def weigh(
-    walls: Walls, outlines: Outlines, pose: Array, pairs: Array, information: Array
-) -> tuple[float, float]:
-    """The evidence for a pose in nats, and the share of the walls that it finds on the map."""
-    found, unmapped, share = _wall_terms(walls, pairs)
+def weigh(walls: Walls, outlines: Outlines, pose: Array, pairs: Array) -> Verdict:
+    found, possible, novel, unmapped = _wall_terms(walls, pairs)
     through = np.log1p(_seen_through_m(walls, outlines, pose) / _SEEN_THROUGH_M)
     column, row = np.clip(pose[:2] - outlines.corner_m + 0.5, 0, len(outlines.road_m) - 1)
-    # Parallel facades fit any street of that width; walls across them pick out one place.
-    weaker_axis = max(np.linalg.eigvalsh(information[:2, :2])[0], 0.0)
-    evidence = (
-        found
-        + math.log1p(weaker_axis)
-        - _UNMAPPED_COST * unmapped
-        - np.minimum(_SEEN_THROUGH_COST * through, _MAX_BUILDING_COST).sum()
-        - off_road(outlines.road_m[int(row), int(column)])
-    )
-    return float(evidence), share
+    cost = float(np.minimum(_SEEN_THROUGH_COST * through, _MAX_BUILDING_COST).sum())
+    cost += float(off_road(outlines.road_m[int(row), int(column)]))
+    evidence = _NOVEL_GAIN * novel - _UNMAPPED_COST * unmapped - cost
+    return Verdict(found - cost, evidence, found / max(possible, 1e-9))
 
 
 @compiled
-def _wall_terms(walls: Walls, pairs: Array) -> tuple[float, float, float]:
-    on_m = agreement(pairs, WALL_SIGMA_M) * walls.length_m
-    off_m = (1 - agreement(pairs, 1.5 * WALL_SIGMA_M)) * walls.length_m
-    found = unmapped = possible = 0.0
+def _wall_terms(walls: Walls, pairs: Array) -> tuple[float, float, float, float]:
+    fit = agreement(pairs, TOLERANCE_M)
+    found = possible = novel = unmapped = 0.0
     for wall, quality in enumerate(walls.quality):
         first, end = walls.first[wall], walls.first[wall + 1]
-        found += quality * math.log1p(on_m[first:end].sum() / _FOUND_M)
-        possible += quality * math.log1p(walls.length_m[first:end].sum() / _FOUND_M)
+        size = quality * math.log1p(walls.length_m[first:end].sum() / _WALL_M)
+        share = fit[first:end].mean()
+        found, possible = found + size * share, possible + size
+        novel += walls.novelty[wall] * size * share
         # Only a wall that is surely a facade is missed when the map lacks it.
-        unmapped += quality**2 * math.log1p(off_m[first:end].sum() / _UNMAPPED_M)
-    return found, unmapped, found / max(possible, 1e-9)
+        unmapped += walls.novelty[wall] * size * (1 - share) * quality
+    return found, possible, novel, unmapped
 
 
 @compiled
@@ -70,6 +69,8 @@ def _seen_through_m(walls: Walls, outlines: Outlines, pose: Array) -> Array:
         dx, dy = samples[n, 0] - from_x, samples[n, 1] - from_y
         if 0 < dx * dx + dy * dy < far_sq:
             free_m = walls.free_m[bearing_bin(cos * dx + sin * dy, cos * dy - sin * dx)]
-            beyond_m = (free_m / math.hypot(dx, dy) - 1) * abs(dx * samples[n, 2] + dy * samples[n, 3])
+            beyond_m = (free_m / math.hypot(dx, dy) - 1) * abs(
+                dx * samples[n, 2] + dy * samples[n, 3]
+            )
             through_m[outlines.ring[n]] += samples[n, 4] * min(max(beyond_m - 1.0, 0.0), 1.0)
     return through_m

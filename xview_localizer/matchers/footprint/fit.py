@@ -9,8 +9,10 @@ from xview_localizer.geometry.pose import Array
 from xview_localizer.matchers.footprint.outlines import Outlines, edges_near, nearest_on_edge
 from xview_localizer.matchers.footprint.walls import Walls
 
-WALL_SIGMA_M = 0.5  # how far a mapped wall is from the real one, as a whole
-_SCALES_M = (1.0, 1.0, 0.8, 0.7, 0.6, 0.5, 0.5, 0.5)
+TOLERANCE_M = 0.7  # a wall this far from an edge still mostly fits it
+_SCALES_M = (1.0, 1.0, 0.85, *[TOLERANCE_M] * 5)
+_WALL_SIGMA_M = 0.5  # how far a mapped wall is from the real one, as a whole
+_FAR_M = 30.0  # here tilt and motion during the sweep add as much error again
 _FULL_WALL_M = 6.0  # a longer wall is no better placed on the map than one of this length
 _MIN_COS = 0.85
 _CHANCE_INFORMATION = 0.3  # per square metre
@@ -54,6 +56,7 @@ def refine(walls: Walls, outlines: Outlines, start: Array) -> tuple[Array, Array
     pose, information = start.copy(), np.zeros((3, 3))
     # Damping holds the pose where it started along any direction that the walls leave free.
     damping = np.diag(np.array([0.3, 0.3, 100.0]))
+    variance_m2 = _WALL_SIGMA_M**2 * (1 + (walls.xy_m**2).sum(1) / _FAR_M**2)
     for scale_m in _SCALES_M:
         pairs = pair_up(walls, outlines, pose)
         fit = agreement(pairs, scale_m) * walls.length_m
@@ -62,7 +65,7 @@ def refine(walls: Walls, outlines: Outlines, start: Array) -> tuple[Array, Array
             first, end = walls.first[wall], walls.first[wall + 1]
             share = 1 / math.sqrt(_FULL_WALL_M * max(fit[first:end].sum(), _FULL_WALL_M))
             for n in range(first, end):
-                weight = walls.quality[wall] * fit[n] * share / WALL_SIGMA_M**2
+                weight = math.sqrt(walls.quality[wall]) * fit[n] * share / variance_m2[n]
                 x_m, y_m, dx, dy = pairs[n, 0], pairs[n, 1], pairs[n, 2], pairs[n, 3]
                 dx, dy = dx - x_m, dy - y_m
                 distance_m = math.hypot(dx, dy)

@@ -77,7 +77,11 @@ def _local_directions(
                 other = index[a, b]
                 if other < 0 or other == n:
                     continue
-                dx, dy, mass = xy_m[other, 0] - xy_m[n, 0], xy_m[other, 1] - xy_m[n, 1], weight[other]
+                dx, dy, mass = (
+                    xy_m[other, 0] - xy_m[n, 0],
+                    xy_m[other, 1] - xy_m[n, 1],
+                    weight[other],
+                )
                 for k in range(_DIRECTIONS):
                     across_m = abs(dy * cos[k] - dx * sin[k])
                     beside = -0.5 if across_m < _CLUTTER_M else 0.0

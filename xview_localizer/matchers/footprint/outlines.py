@@ -42,7 +42,9 @@ def index_outlines(patch: MapPatch) -> Outlines:
     edge = np.repeat(np.arange(len(edges)), counts)
     share = (np.arange(len(edge)) - (counts.cumsum() - counts)[edge] + 0.5) / counts[edge]
     points_m = start_m[edge] + span_m[edge] * share[:, None]
-    samples = np.column_stack([points_m, edges[edge, 3], -edges[edge, 2], (length_m / counts)[edge]])
+    samples = np.column_stack(
+        [points_m, edges[edge, 3], -edges[edge, 2], (length_m / counts)[edge]]
+    )
     ring = np.searchsorted(np.cumsum([len(ring) - 1 for ring in patch.rings]), edge, "right")
 
     def pixels(lines: Array | list[Array]) -> list[Array]:
@@ -85,7 +87,10 @@ def _buckets(edges: Array, corner_m: Array, size: int) -> tuple[Array, Array]:
         end_x_m, end_y_m = x_m + edge[2] * edge[4], y_m + edge[3] * edge[4]
         for row in range(*_span(y_m, end_y_m, size)):
             for column in range(*_span(x_m, end_x_m, size)):
-                x, y = corner_m[0] + (column + 0.5) * _BUCKET_M, corner_m[1] + (row + 0.5) * _BUCKET_M
+                x, y = (
+                    corner_m[0] + (column + 0.5) * _BUCKET_M,
+                    corner_m[1] + (row + 0.5) * _BUCKET_M,
+                )
                 near_x, near_y = nearest_on_edge(edge, x, y)
                 if math.hypot(near_x - x, near_y - y) < reach_m:
                     keys.append((row * size + column) * len(edges) + number)

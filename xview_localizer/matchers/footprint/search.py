@@ -16,12 +16,14 @@ _STEPS_PER_QUARTER = 36
 _STEP_RAD = math.pi / 2 / _STEPS_PER_QUARTER
 _SECTORS = 8  # peaks are kept per sector of heading, so a street's two directions both survive
 _BLUR_M = 0.7
-_FREE_COST = 0.1  # per square metre of free space inside a building, in metres of wall
+_FREE_COST = 0.07  # per square metre of free space inside a building, in metres of wall
 _ROAD_COST = 3.0  # metres of wall per nat
 _PEAKS = 48
 
 
-def search(walls: Walls, outlines: Outlines, region: SearchRegion) -> tuple[list[Pose2], Likelihood]:
+def find_peaks(
+    walls: Walls, outlines: Outlines, region: SearchRegion
+) -> tuple[list[Pose2], Likelihood]:
     """The best peaks, best first, and the scores that they stand on."""
     radius = math.ceil(region.radius_m)
     reach = math.ceil(np.hypot(*walls.xy_m.T).max(initial=20.0)) + 2
@@ -52,19 +54,28 @@ def search(walls: Walls, outlines: Outlines, region: SearchRegion) -> tuple[list
         turn = rotation(step * _STEP_RAD).T
         horizon = np.round(((free_m + walls.lidar_m) @ turn + reach) * 16).astype(np.int32)
         free = cv2.fillPoly(np.zeros((2 * reach + 1,) * 2, np.float32), [horizon], 1.0, shift=4)
-        return np.concatenate([_draw(walls.xy_m @ turn, walls.normal @ turn, mass_m, reach), [free]])
+        return np.concatenate(
+            [_draw(walls.xy_m @ turn, walls.normal @ turn, mass_m, reach), [free]]
+        )
 
     shape = _SECTORS, 2 * radius + 1, 2 * radius + 1
     best, best_step = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.int16)
-    for step, scores in correlate_turning(raster_at, template_at, _steps(region), _STEPS_PER_QUARTER):
+    for step, scores in correlate_turning(
+        raster_at, template_at, _steps(region), _STEPS_PER_QUARTER
+    ):
         sector = step * _SECTORS // (4 * _STEPS_PER_QUARTER)
         best_step[sector][scores > best[sector]] = step
         np.maximum(best[sector], scores, out=best[sector])
     best -= _ROAD_COST * off_road(window(outlines.road_m, radius))
-    outside = np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) > region.radius_m + 0.5
+    outside = (
+        np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) > region.radius_m + 0.5
+    )
     best[:, outside] = -np.inf
     peaks = [
-        Pose2(*(centre_m + (column - radius, row - radius)), best_step[sector, row, column] * _STEP_RAD)
+        Pose2(
+            *(centre_m + (column - radius, row - radius)),
+            best_step[sector, row, column] * _STEP_RAD,
+        )
         for sector, row, column in _peaks(best)
     ]
     corner_m = float(centre_m[0] - radius), float(centre_m[1] - radius)

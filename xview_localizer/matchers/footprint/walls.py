@@ -13,6 +13,7 @@ from xview_localizer.sensors.frame import Frame
 
 _SAMPLE_M = 1.0
 _MIN_QUALITY = 0.08
+_ALONG_STREET = 1 / 3
 
 
 class Walls(NamedTuple):
@@ -23,6 +24,7 @@ class Walls(NamedTuple):
     length_m: Array  # the length that each sample stands for
     first: Array  # wall `w` has samples `first[w]` to `first[w + 1]`
     quality: Array  # per wall, from 0 to 1
+    novelty: Array  # per wall, 1 across the street and less along it
     lidar_m: Array
     free_m: Array  # per bearing from the LiDAR
 
@@ -38,7 +40,13 @@ def find_walls(frame: Frame, range_m: float) -> Walls:
     upright = np.clip((columns.top_m - columns.bottom_m) / 1.5, 0.15, 1)
     owner, lines = find_lines(columns.xy_m, upright, columns.index, range_m)
     lidar_m = frame.lidar_m[:2].copy()
-    return Walls(*_sample(columns, owner, lines, lidar_m, free_m), lidar_m, free_m)
+    xy_m, normal, length_m, first, quality = _sample(columns, owner, lines, lidar_m, free_m)
+    # Facades along the street fit any street of its width; walls across it pick out one place.
+    doubled = (normal @ (1, 1j)) ** 2
+    street = np.exp(1j * np.angle(doubled @ (length_m * np.repeat(quality, np.diff(first)))))
+    along = (1 + (doubled[first[:-1]] / street).real) / 2
+    novelty = 1 - (1 - _ALONG_STREET) * along
+    return Walls(xy_m, normal, length_m, first, quality, novelty, lidar_m, free_m)
 
 
 @compiled
@@ -58,7 +66,10 @@ def _sample(
     for line in range(len(lines)):
         members = order[starts[line] : starts[line + 1]]
         cos, sin, thinness = lines[line]
-        x_m, y_m = columns.xy_m[:, 0][members] - lidar_m[0], columns.xy_m[:, 1][members] - lidar_m[1]
+        x_m, y_m = (
+            columns.xy_m[:, 0][members] - lidar_m[0],
+            columns.xy_m[:, 1][members] - lidar_m[1],
+        )
         across_m = (y_m * cos - x_m * sin).mean()
         if across_m > 0:
             cos, sin, across_m = -cos, -sin, -across_m

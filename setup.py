@@ -1,0 +1,5 @@
+"""pip reads pyproject.toml, and colcon reads CMakeLists.txt."""
+
+from setuptools import setup
+
+setup()

@@ -1,0 +1,74 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import SHORT_DRIVE, make_bag
+from hypothesis import settings
+
+from xview_localizer.maps.build import build_pack
+from xview_localizer.sim.drive import Drive
+from xview_localizer.sim.recorder import write_bag
+from xview_localizer.sim.town import DEMO_TOWN
+
+settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a skipped test, unless `gpu`")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips") and "gpu" not in item.keywords:
+        report.outcome, report.longrepr = "failed", f"skipped, but must run: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def town(tmp_path_factory):
+    return build_pack(DEMO_TOWN, tmp_path_factory.mktemp("town") / "town.xvmap")
+
+
+@pytest.fixture(scope="session")
+def drive(town):
+    return Drive(town, SHORT_DRIVE)
+
+
+@pytest.fixture(scope="session")
+def records(drive):
+    return list(drive.records())
+
+
+@pytest.fixture(scope="session")
+def bag(drive, records, tmp_path_factory):
+    """The short simulated drive, with reference.csv beside it."""
+    path = tmp_path_factory.mktemp("drive") / "drive.mcap"
+    write_bag(path, records)
+    drive.write_reference(path.with_name("reference.csv"))
+    return path
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not os.environ.get("XVIEW_SHARED"):
+        pytest.skip("XVIEW_SHARED does not name the folder of recorded drives")
+    return Path(os.environ["XVIEW_SHARED"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def karlsruhe(shared):
+    return shared / "data/maps/karlsruhe.osm.pbf"
+
+
+@pytest.fixture(scope="session")
+def main_road(shared, tmp_path_factory):
+    return make_bag(shared, "main_road", "hongkong", 0, tmp_path_factory.mktemp("main_road"))

@@ -1,0 +1,220 @@
+"""Runs inside the ROS environment: starts the nodes as other processes, and records what they say.
+
+Usage: probe.py SCENARIO OUT MAP [BAG]. The tests judge what is written to OUT/heard.json.
+"""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+
+import cv2
+import numpy as np
+import rclpy
+from ament_index_python.packages import get_package_prefix
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+from nav_msgs.msg import Odometry
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import Image, NavSatFix
+from std_srvs.srv import Trigger
+from tf2_msgs.msg import TFMessage
+from visualization_msgs.msg import MarkerArray
+
+from xview_localizer.geometry.pose import Pose2
+from xview_localizer.msg import Match, Status
+from xview_localizer.ros import messages
+from xview_localizer.ros.inputs import latched
+from xview_localizer.sensors.decode import stamp_ns
+
+PREFIX = Path(get_package_prefix("xview_localizer"))
+PROGRAMS = PREFIX / "lib/xview_localizer"
+
+
+def planar(position, orientation):
+    return [position.x, position.y, 2 * np.arctan2(orientation.z, orientation.w)]
+
+
+class Probe(ExitStack):
+    def __init__(self, out, map_path):
+        super().__init__()
+        self.out, self.map_path, self.heard = out, map_path, defaultdict(list)
+        self.node = rclpy.create_node("probe")
+        self.listen("/localizer/status", Status, self.status, latched())
+        self.listen("/localizer/origin", NavSatFix, self.fix, latched())
+        self.listen("/localizer/fix", NavSatFix, self.fix)
+        self.listen("/localizer/pose", PoseWithCovarianceStamped, self.pose)
+        self.listen("/localizer/match_pose", PoseWithCovarianceStamped, self.pose)
+        self.listen("/localizer/match", Match, lambda m: {"inliers": sum(m.inliers)})
+        self.listen("/diagnostics", DiagnosticArray, self.diagnostic)
+        self.node.create_subscription(TFMessage, "/tf", self.transforms, 100)
+
+    def listen(self, topic, kind, describe, qos=100):
+        def note(message):
+            stamp = stamp_ns(message.header) if hasattr(message, "header") else 0
+            self.note(topic, stamp, **describe(message))
+
+        self.node.create_subscription(kind, topic, note, qos)
+
+    def note(self, key, stamp=0, **values):
+        self.heard[key].append({"at_s": time.monotonic(), "stamp_ns": stamp, **values})
+
+    def status(self, message):
+        return {"state": message.state, "reason": message.reason, "problems": message.problems}
+
+    def fix(self, message):
+        return {"lat": message.latitude, "lon": message.longitude}
+
+    def pose(self, message):
+        pose = message.pose.pose
+        return {"pose": planar(pose.position, pose.orientation), "frame": message.header.frame_id}
+
+    def diagnostic(self, message):
+        (status,) = message.status
+        values = {item.key: item.value for item in status.values}
+        return {"level": status.level[0], "message": status.message, "values": values}
+
+    def transforms(self, message):
+        for each in message.transforms:
+            pose = planar(each.transform.translation, each.transform.rotation)
+            self.note(
+                f"{each.header.frame_id}>{each.child_frame_id}", stamp_ns(each.header), pose=pose
+            )
+
+    def picture(self, name):
+        def keep(message):
+            self.pictures[name] = np.reshape(message.data, (message.height, message.width, 3))
+            return {"encoding": message.encoding}
+
+        return keep
+
+    def start(self, name, *command):
+        log = self.enter_context((self.out / f"{name}.log").open("w"))
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+        self.callback(self.stop, name, process)
+        return process
+
+    def stop(self, name, process):
+        process.send_signal(signal.SIGINT)
+        try:
+            self.note("exits", name=name, code=process.wait(20))
+        finally:
+            process.kill()
+
+    def start_localizer(self, *settings, program=(PROGRAMS / "localizer",)):
+        defaults = PREFIX / "share/xview_localizer/config/default.yaml"
+        options = [word for each in (f"map:={self.map_path}", *settings) for word in ("-p", each)]
+        return self.start("localizer", *program, "--ros-args", "--params-file", defaults, *options)
+
+    def play(self, bag):
+        player = self.start(
+            "play", PROGRAMS / "xview", "play", bag, "--remap", "--wait-for", "localizer"
+        )
+        self.until(lambda: player.poll() is not None)
+        self.wait(0.5)
+
+    def until(self, done, patience_s=240):
+        deadline_s = time.monotonic() + patience_s
+        while not done():
+            assert time.monotonic() < deadline_s, "timed out"
+            rclpy.spin_once(self.node, timeout_sec=0.02)
+
+    def wait(self, seconds):
+        end_s = time.monotonic() + seconds
+        self.until(lambda: time.monotonic() > end_s)
+
+    def until_status(self, text):
+        self.until(
+            lambda: any(text in each["reason"] for each in self.heard["/localizer/status"][-1:])
+        )
+
+    def call(self, name, kind, request):
+        client = self.node.create_client(kind, f"/localizer/{name}")
+        assert client.wait_for_service(20)
+        reply = client.call_async(request)
+        self.until(reply.done)
+        self.note(name, success=reply.result().success)
+
+
+def live(probe, bag):
+    probe.pictures = {}
+    probe.start_localizer("use_sim_time:=true")
+    probe.start("visualizer", PROGRAMS / "visualizer")
+    for name in ("correspondences", "likelihood"):
+        probe.listen(f"/visualizer/{name}", Image, probe.picture(name), 2)
+    for name in ("map", "matches", "track"):
+        probe.listen(
+            f"/visualizer/{name}", MarkerArray, lambda m: {"points": len(m.markers[0].points)}, 2
+        )
+    probe.listen("/localizer/odometry", Odometry, lambda m: {"speed": m.twist.twist.linear.x})
+    probe.play(bag)
+    for name, picture in probe.pictures.items():
+        cv2.imwrite(str(probe.out / f"{name}.png"), picture)
+
+
+def slow(probe, bag):
+    probe.start_localizer(
+        "use_sim_time:=true", program=(sys.executable, Path(__file__).with_name("slow_node.py"))
+    )
+    probe.play(bag)
+
+
+def faults(probe):
+    """A best-effort receiver with no transform, then far from the map, and then a click."""
+    probe.start_localizer("node.autostart:=false")
+    probe.until_status("not active")
+    for step in (Transition.TRANSITION_CONFIGURE, Transition.TRANSITION_ACTIVATE):
+        probe.call("change_state", ChangeState, ChangeState.Request(transition=Transition(id=step)))
+    probe.until(lambda: probe.heard["/localizer/origin"])
+    origin, node = probe.heard["/localizer/origin"][0], probe.node
+
+    def header(frame_id):
+        return messages.header(node.get_clock().now().nanoseconds, frame_id)
+
+    fixes = node.create_publisher(NavSatFix, "/fix", qos_profile_sensor_data)
+    for frame_id, lat, fault in (
+        ("gps", origin["lat"], "no transform"),
+        ("base_link", 10.0, "outside"),
+    ):
+        timer = node.create_timer(
+            0.1,
+            lambda f=frame_id, lat=lat: fixes.publish(messages.fix(header(f), lat, origin["lon"])),
+        )
+        probe.until(lambda fault=fault: fault in probe.heard["/diagnostics"][-1]["message"], 20)
+        node.destroy_timer(timer)
+
+    wheels = node.create_publisher(Odometry, "/odom", qos_profile_sensor_data)
+    node.create_timer(
+        0.05, lambda: wheels.publish(Odometry(header=header("odom"), child_frame_id="base_link"))
+    )
+    clicks = node.create_publisher(PoseWithCovarianceStamped, "/initialpose", 1)
+    probe.until(clicks.get_subscription_count)
+    probe.wait(1.0)
+    probe.note("click")
+    pose = messages.pose_with_covariance(Pose2(12.0, -7.0, 1.0), np.eye(3) * 0.25)
+    clicks.publish(PoseWithCovarianceStamped(header=messages.header(5, "map"), pose=pose))
+    probe.until(lambda: probe.heard["map>odom"] and probe.heard["/localizer/pose"], 20)
+    probe.call("relocalize", Trigger, Trigger.Request())
+    for step in (Transition.TRANSITION_DEACTIVATE, Transition.TRANSITION_CLEANUP):
+        probe.call("change_state", ChangeState, ChangeState.Request(transition=Transition(id=step)))
+    probe.wait(1.5)
+    probe.note("end")
+
+
+def refused(probe, setting):
+    localizer = probe.start_localizer(setting)
+    probe.until(lambda: localizer.poll() is not None)
+
+
+if __name__ == "__main__":
+    scenario, out, map_path, *rest = sys.argv[1:]
+    rclpy.init(args=[])
+    with Probe(Path(out), map_path) as probe:
+        globals()[scenario](probe, *rest)
+    Path(out, "heard.json").write_text(json.dumps(probe.heard))

@@ -1,0 +1,177 @@
+"""The nodes as colcon installs them, in other processes, on real rclpy and Fast DDS."""
+
+import json
+import os
+from collections import defaultdict
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import yaml
+from helpers import ROOT, read_rows, run, succeed, xview
+
+from xview_localizer.geometry.geodesy import WGS84
+from xview_localizer.geometry.pose import Pose2
+from xview_localizer.viz.pictures import INLIER
+
+pytestmark = pytest.mark.ros
+# DDS discovery would otherwise reach every network that the machine is on.
+ISOLATED = ("unshare", "--map-root-user", "--net", "bash", "-c")
+
+
+@pytest.fixture(scope="module")
+def workspace():
+    ros = Path(os.environ.get("XVIEW_ROS", "/nowhere"))
+    if not (ros / "installed").exists():
+        pytest.skip("XVIEW_ROS does not name a ROS environment; `make test` sets one up")
+    if run("env", *ISOLATED, "ip link set lo up").returncode:
+        pytest.skip("cannot make a network namespace, which needs unshare and iproute2")
+    script = 'source ros.bash && rm -rf install && colcon build --paths "$0"'
+    succeed("bash", "-c", script, ROOT, cwd=ros)
+    return ros
+
+
+def probe(workspace, scenario, out, *arguments):
+    script = (
+        'ip link set lo up && source "$0/ros.bash" && source "$0/install/local_setup.bash" && '
+        'ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST ROS_LOG_DIR=. exec python "$@"'
+    )
+    program = Path(__file__).with_name("probe.py")
+    result = run(*ISOLATED, script, workspace, program, scenario, out, *arguments, cwd=out)
+    logs = (out / "localizer.log").read_text()
+    assert result.returncode == 0, result.stderr + logs
+    assert not any("Traceback" in path.read_text() for path in out.glob("*.log")), logs
+    return defaultdict(list, json.loads((out / "heard.json").read_text()))
+
+
+def rate_hz(heard):
+    return (len(heard) - 1) / (heard[-1]["at_s"] - heard[0]["at_s"])
+
+
+def column(heard, key):
+    return np.array([each[key] for each in heard])
+
+
+@pytest.fixture(
+    scope="module", params=["simulated", pytest.param("main_road", marks=pytest.mark.real_data)]
+)
+def live(request, workspace, tmp_path_factory):
+    """A drive played in real time: what was heard, the offline replay's rows, and the folder."""
+    if request.param == "simulated":
+        bag, map_path = request.getfixturevalue("bag"), request.getfixturevalue("town").path
+    else:
+        bag, map_path = (
+            request.getfixturevalue("main_road") / "bag",
+            request.getfixturevalue("karlsruhe"),
+        )
+    out = tmp_path_factory.mktemp(f"live_{request.param}")
+    xview("replay", bag, "--map", map_path, "--no-report", "--out", out)
+    return probe(workspace, "live", out, map_path, bag), read_rows(out / "trajectory.csv"), out
+
+
+def test_pose_and_tf_come_at_20_hz_or_more(live):
+    heard, rows, _ = live
+    for name in ("/localizer/pose", "map>odom"):
+        assert rate_hz(heard[name]) >= 20
+        assert len(heard[name]) >= len(rows)  # which are at 20 Hz, over the whole drive
+
+
+def test_live_track_is_the_offline_track(live):
+    heard, rows, _ = live
+    fixes, statuses = heard["/localizer/fix"], heard["/localizer/status"]
+    stamps = column(fixes, "stamp_ns")
+    said = [[s["state"] for s in statuses if s["stamp_ns"] <= stamp][-1] for stamp in stamps]
+    offline = [row for row in rows if row["state"] == "tracking"]
+    known = np.array([int(row["stamp_ns"]) for row in offline])
+    both = (np.array(said) == "tracking") & (stamps >= known[0]) & (stamps <= known[-1])
+    lat, lon = (
+        np.interp(stamps - known[0], known - known[0], column(offline, key).astype(float))
+        for key in ("lat", "lon")
+    )
+    apart_m = WGS84.inv(lon, lat, column(fixes, "lon"), column(fixes, "lat"))[2][both]
+    print(
+        f"{rate_hz(fixes):.1f} Hz; both tracking {both.mean():.0%}; at most {apart_m.max():.3f} m apart"
+    )
+    assert both.mean() > 0.5
+    assert apart_m.max() <= 0.3
+
+
+def test_tf_chain_gives_the_published_pose(live):
+    heard, _, _ = live
+    odometry, poses = heard["odom>base_link"][-20], heard["/localizer/pose"]
+    nearest = min(range(len(poses)), key=lambda k: abs(poses[k]["stamp_ns"] - odometry["stamp_ns"]))
+    correction = min(heard["map>odom"], key=lambda each: abs(each["at_s"] - poses[nearest]["at_s"]))
+    chained = Pose2(*correction["pose"]) @ Pose2(*odometry["pose"])
+    assert poses[nearest]["frame"] == "map"
+    assert chained.near(Pose2(*poses[nearest]["pose"]), 0.3, 0.01)
+
+
+def test_matches_are_published_and_drawn(live):
+    heard, _, out = live
+    assert heard["/localizer/match"][-1]["inliers"] > 20
+    assert heard["/localizer/match_pose"]
+    assert heard["/localizer/odometry"][-1]["speed"] > 3
+    assert heard["/visualizer/correspondences"][-1]["encoding"] == "bgr8"
+    for half in np.hsplit(cv2.imread(str(out / "correspondences.png"))[:-30], 2):
+        assert (half == INLIER).all(-1).sum() > 300
+    assert cv2.imread(str(out / "likelihood.png")).std() > 10
+    assert all(
+        heard[f"/visualizer/{name}"][-1]["points"] > 10 for name in ("map", "matches", "track")
+    )
+
+
+def test_rviz_shows_topics_that_are_published(live):
+    heard, _, _ = live
+    displays = yaml.safe_load((ROOT / "config/localizer.rviz").read_text())[
+        "Visualization Manager"
+    ]["Displays"]
+    topics = {display["Topic"]["Value"] for display in displays} - {"/points"}
+    assert topics
+    assert all(heard[topic] for topic in topics)
+
+
+def test_processes_stop_cleanly(live):
+    assert {each["name"]: each["code"] for each in live[0]["exits"]} == {
+        "localizer": 0,
+        "visualizer": 0,
+        "play": 0,
+    }
+
+
+def test_slow_matches_drop_frames_and_never_delay_the_pose(workspace, town, bag, tmp_path):
+    heard = probe(workspace, "slow", tmp_path, town.path, bag)
+    assert len(heard["/localizer/match"]) < 15
+    assert int(heard["/diagnostics"][-1]["values"]["frames dropped"]) > 30
+    assert "tracking" in column(heard["/localizer/status"], "state")
+    for name in ("/localizer/pose", "map>odom"):
+        assert rate_hz(heard[name]) >= 20
+        assert np.diff(column(heard[name], "stamp_ns")).max() < 0.5e9
+
+
+def test_faults_are_named_and_a_click_starts_the_node(workspace, town, tmp_path):
+    heard = probe(workspace, "faults", tmp_path, town.path)
+    errors = " ".join(each["message"] for each in heard["/diagnostics"] if each["level"] == 2)
+    assert "waiting for a GNSS fix or an initialpose" in errors
+    assert "points: no message has come" in errors
+    assert "no transform from base_link to gps; publish it on /tf_static" in errors
+    assert "outside the map demo_town.osm; give a map that covers it" in errors
+
+    poses = heard["/localizer/pose"]
+    assert min(poses[0]["at_s"], heard["map>odom"][0]["at_s"]) > heard["click"][0]["at_s"]
+    assert poses[0]["pose"] == pytest.approx([12, -7, 1], abs=1e-3)
+    assert poses[-1]["at_s"] < heard["end"][0]["at_s"] - 1  # it fell silent on deactivation
+    assert [each["success"] for each in heard["change_state"] + heard["relocalize"]] == [True] * 5
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("map:=/no/such.osm", "there is no map file at /no/such.osm"),
+        ("serch.radius_m:=5", "unknown setting serch.radius_m"),
+    ],
+)
+def test_node_that_cannot_start_says_why_in_one_line(workspace, town, tmp_path, setting, cause):
+    heard = probe(workspace, "refused", tmp_path, town.path, setting)
+    assert heard["exits"][0]["code"] == 1
+    assert cause in (tmp_path / "localizer.log").read_text().splitlines()[-1]

@@ -1,0 +1,1 @@
+"""The nodes, and the only folder that imports ROS."""

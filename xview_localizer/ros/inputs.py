@@ -1,0 +1,53 @@
+"""Subscriptions that take on their publisher's reliability, and count what is lost."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+try:
+    from rclpy.event_handler import SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import SubscriptionEventCallbacks
+
+
+def latched(depth: int = 1) -> QoSProfile:
+    return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+class Inputs:
+    """Best effort would suit every publisher, but loses most large messages under Fast DDS."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._subscriptions: dict[str, Any] = {}
+        self.lost: Counter[str] = Counter()
+
+    def subscribe(
+        self, kind: type, topic: str, take: Callable[[Any], None], qos: QoSProfile
+    ) -> None:
+        def relax(_: Any) -> None:
+            if qos.reliability == ReliabilityPolicy.RELIABLE:
+                relaxed = QoSProfile(depth=qos.depth, reliability=ReliabilityPolicy.BEST_EFFORT)
+                self.subscribe(kind, topic, take, relaxed)
+
+        if topic in self._subscriptions:
+            self._node.destroy_subscription(self._subscriptions[topic])
+        events = SubscriptionEventCallbacks(
+            # A latched subscription must stay so, or it would miss what it has yet to hear.
+            incompatible_qos=None if qos.durability == DurabilityPolicy.TRANSIENT_LOCAL else relax,
+            message_lost=partial(self._count, topic),
+        )
+        self._subscriptions[topic] = self._node.create_subscription(
+            kind, topic, take, qos, event_callbacks=events
+        )
+
+    def close(self) -> None:
+        while self._subscriptions:
+            self._node.destroy_subscription(self._subscriptions.popitem()[1])
+
+    def _count(self, topic: str, event: Any) -> None:
+        self.lost[topic] += event.total_count_change

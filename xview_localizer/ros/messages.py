@@ -1,0 +1,76 @@
+"""Standard messages from the core's types."""
+
+import math
+from array import array
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import (
+    Point,
+    Pose,
+    PoseWithCovariance,
+    Quaternion,
+    Transform,
+    TransformStamped,
+    Vector3,
+)
+from sensor_msgs.msg import Image, NavSatFix, NavSatStatus
+from std_msgs.msg import Header
+from tf2_msgs.msg import TFMessage
+
+from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.geometry.rotation import yaw_quaternion
+from xview_localizer.sensors.decode import PLANAR
+
+UNKNOWN = 1e6  # the variance of what is not estimated; other filters read zero as certainty
+
+
+def time(stamp_ns: int) -> Time:
+    return Time(sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9)
+
+
+def header(stamp_ns: int, frame_id: str) -> Header:
+    return Header(stamp=time(stamp_ns), frame_id=frame_id)
+
+
+def pose(planar: Pose2) -> Pose:
+    _, _, z, w = yaw_quaternion(planar.yaw_rad)
+    return Pose(position=Point(x=planar.x_m, y=planar.y_m), orientation=Quaternion(z=z, w=w))
+
+
+def pose_with_covariance(planar: Pose2, covariance: Array) -> PoseWithCovariance:
+    return PoseWithCovariance(pose=pose(planar), covariance=spatial(covariance))
+
+
+def spatial(planar_covariance: Array) -> Array:
+    covariance = np.eye(6) * UNKNOWN
+    covariance[PLANAR] = planar_covariance
+    return covariance.ravel()
+
+
+def transform(stamped: Header, child: str, parent_from_child: Pose2) -> TFMessage:
+    shift = Vector3(x=parent_from_child.x_m, y=parent_from_child.y_m)
+    link = Transform(translation=shift, rotation=pose(parent_from_child).orientation)
+    return TFMessage(
+        transforms=[TransformStamped(header=stamped, child_frame_id=child, transform=link)]
+    )
+
+
+def fix(stamped: Header, lat: float, lon: float, covariance_m2: Array | None = None) -> NavSatFix:
+    """With a covariance, a position whose height is not known; without, a point on the ellipsoid."""
+    status = NavSatStatus(status=NavSatStatus.STATUS_FIX)
+    message = NavSatFix(header=stamped, status=status, latitude=lat, longitude=lon)
+    if covariance_m2 is not None:
+        covariance = np.eye(3) * UNKNOWN
+        covariance[:2, :2] = covariance_m2
+        message.altitude, message.position_covariance = math.nan, covariance.ravel()
+        message.position_covariance_type = NavSatFix.COVARIANCE_TYPE_KNOWN
+    return message
+
+
+def image(stamped: Header, bgr: Array) -> Image:
+    height, width, _ = bgr.shape
+    data = array("B", bgr.tobytes())  # any other type is checked element by element
+    return Image(
+        header=stamped, height=height, width=width, encoding="bgr8", step=3 * width, data=data
+    )

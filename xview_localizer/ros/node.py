@@ -1,0 +1,96 @@
+"""The `localizer` node's life cycle."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import rclpy
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.clock import Clock, ClockType
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from std_srvs.srv import Trigger
+
+from xview_localizer.errors import XviewError
+from xview_localizer.localizer import Localizer
+from xview_localizer.maps.build import open_map
+from xview_localizer.ros import parameters
+from xview_localizer.ros.session import Session
+from xview_localizer.ros.spin import ros_context
+from xview_localizer.ros.status import StatusReporter
+
+
+class LocalizerNode(LifecycleNode):
+    def __init__(self) -> None:
+        super().__init__("localizer", automatically_declare_parameters_from_overrides=True)
+        parameters.declare(self)
+        self.add_on_set_parameters_callback(self._allow_change)
+        self._reporter = StatusReporter(self)
+        self._localizer: Localizer | None = None
+        self._session: Session | None = None
+        self.fault: XviewError | None = None  # why configuring last failed
+        self.create_service(Trigger, "~/relocalize", self._relocalize)
+        # On the steady clock, so that a missing /clock is reported too.
+        self.create_timer(1.0, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def on_configure(self, state: Any) -> Any:
+        self._reporter.publish(None, {}, {}, "loading the map and the matcher")
+        try:
+            packs = [open_map(path) for path in parameters.read_maps(self)]
+            self._localizer, self.fault = Localizer(parameters.read_config(self), packs), None
+        except XviewError as error:
+            self.fault = error
+            return TransitionCallbackReturn.FAILURE
+        self._localizer.matcher.warm_up()
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_activate(self, state: Any) -> Any:
+        assert self._localizer
+        self._session = Session(self, self._localizer, self._reporter)
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_deactivate(self, state: Any) -> Any:
+        if self._session and self._localizer:
+            self._session.close()
+            self._localizer.restart()  # the vehicle may move unseen
+            self._session = None
+            self._report()
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_cleanup(self, state: Any) -> Any:
+        self.on_deactivate(state)
+        self._localizer = None
+        return TransitionCallbackReturn.SUCCESS
+
+    on_shutdown = on_cleanup
+
+    def _report(self) -> None:
+        if self._session:
+            self._session.report()
+        else:
+            problems = {"configure": str(self.fault)} if self.fault else {}
+            self._reporter.publish(None, problems, {}, "the node is not active")
+
+    def _relocalize(self, request: Any, response: Any) -> Any:
+        response.success = self._session is not None
+        response.message = "searching afresh" if self._session else "the node is not active"
+        if self._session:
+            self._session.localizer.relocalize()
+        return response
+
+    def _allow_change(self, changed: Sequence[Any]) -> Any:
+        frozen = self._localizer and any(each.name != "use_sim_time" for each in changed)
+        reason = "parameters are read on configuring; deactivate and clean up the node first"
+        return SetParametersResult(successful=not frozen, reason=reason if frozen else "")
+
+
+def main() -> None:
+    # The executor takes turns with the matcher's thread, and must not wait long for one.
+    sys.setswitchinterval(0.001)
+    with ros_context():
+        node = LocalizerNode()
+        if node.get_parameter("node.autostart").value:
+            node.trigger_configure()
+            if node.fault:
+                raise node.fault
+            node.trigger_activate()
+        rclpy.spin(node)

@@ -1,0 +1,92 @@
+"""The localizer's poses, TF and matches, as topics."""
+
+import numpy as np
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
+from rclpy.node import Node
+from sensor_msgs.msg import NavSatFix
+from tf2_msgs.msg import TFMessage
+
+from xview_localizer import msg
+from xview_localizer.geometry.geodesy import LocalFrame
+from xview_localizer.localizer import Localizer, Matched
+from xview_localizer.match import elsewhere
+from xview_localizer.ros import match_message, messages
+from xview_localizer.ros.inputs import latched
+from xview_localizer.tracking.integrity import State
+from xview_localizer.tracking.tracker import Estimate
+
+_TWIST_COVARIANCE = messages.spatial(np.diag([0.1, 0.1, 0.02]) ** 2)
+
+
+class Outputs:
+    def __init__(self, node: Node, localizer: Localizer) -> None:
+        self._node, self._localizer, self._config = node, localizer, localizer.config
+        self._publishers = {
+            "pose": node.create_publisher(PoseWithCovarianceStamped, "~/pose", 10),
+            "odometry": node.create_publisher(Odometry, "~/odometry", 10),
+            "fix": node.create_publisher(NavSatFix, "~/fix", 10),
+            "match": node.create_publisher(msg.Match, "~/match", 5),
+            "match_pose": node.create_publisher(PoseWithCovarianceStamped, "~/match_pose", 10),
+            "origin": node.create_publisher(NavSatFix, "~/origin", latched()),
+        }
+        if self._config.node.publish_tf:
+            self._publishers["tf"] = node.create_publisher(TFMessage, "/tf", 100)
+        self._origin_sent = False
+
+    def close(self) -> None:
+        for publisher in self._publishers.values():
+            self._node.destroy_publisher(publisher)
+
+    def origin(self) -> None:
+        """Once, as soon as it is known."""
+        if not self._origin_sent and (atlas := self._localizer.atlas):
+            header = messages.header(self._localizer.now_ns, self._config.frames.map)
+            self._publishers["origin"].publish(
+                messages.fix(header, atlas.frame.lat, atlas.frame.lon)
+            )
+            self._origin_sent = True
+
+    def estimate(self, estimate: Estimate, frame: LocalFrame) -> None:
+        frames, stamp_ns = self._config.frames, estimate.stamp_ns
+        header = messages.header(stamp_ns, frames.map)
+        pose = messages.pose_with_covariance(estimate.map_from_base, estimate.covariance)
+        self._publishers["pose"].publish(PoseWithCovarianceStamped(header=header, pose=pose))
+        if "tf" in self._publishers and (map_from_odom := self._localizer.map_from_odom()):
+            ahead_ns = stamp_ns + round(self._config.node.transform_tolerance_s * 1e9)
+            link = messages.transform(
+                messages.header(ahead_ns, frames.map), frames.odom, map_from_odom
+            )
+            self._publishers["tf"].publish(link)
+        if self._wanted("odometry"):
+            odometry = Odometry(header=header, child_frame_id=frames.base, pose=pose)
+            twist, odometry.twist.covariance = odometry.twist.twist, _TWIST_COVARIANCE
+            twist.linear.x, twist.linear.y, twist.angular.z = estimate.twist
+            self._publishers["odometry"].publish(odometry)
+        if self._wanted("fix"):
+            lat, lon = frame.to_lat_lon(*estimate.map_from_base.xy)
+            covariance_m2 = frame.to_east_north(estimate.covariance[:2, :2], lon)
+            fix = messages.fix(messages.header(stamp_ns, frames.base), lat, lon, covariance_m2)
+            self._publishers["fix"].publish(fix)
+
+    def match(self, matched: Matched) -> None:
+        match = matched.match
+        if self._wanted("match"):
+            self._publishers["match"].publish(match_message.pack(matched, self._config))
+        if not match.accepted:
+            return
+        # Another filter will believe this, so it must be the place that the tracker vouches for.
+        best, estimate = match.modes[0], self._localizer.estimate(match.stamp_ns)
+        if (
+            estimate
+            and estimate.state == State.TRACKING
+            and not elsewhere(best.map_from_base, estimate.map_from_base)
+        ):
+            header = messages.header(match.stamp_ns, self._config.frames.map)
+            pose = messages.pose_with_covariance(best.map_from_base, best.covariance)
+            self._publishers["match_pose"].publish(
+                PoseWithCovarianceStamped(header=header, pose=pose)
+            )
+
+    def _wanted(self, name: str) -> bool:
+        return bool(self._publishers[name].get_subscription_count())

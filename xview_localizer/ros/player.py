@@ -1,0 +1,84 @@
+"""Publishing a recording in real time, with /clock."""
+
+import sys
+import time
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+import rclpy
+from rclpy.duration import Duration
+from rosgraph_msgs.msg import Clock
+
+from xview_localizer.errors import InputError
+from xview_localizer.replay.feed import Progress
+from xview_localizer.replay.recording import SENSOR_TYPES, Recording
+from xview_localizer.ros import messages
+from xview_localizer.ros.inputs import latched
+from xview_localizer.ros.spin import ros_context
+
+_CLOCK_S = 0.01
+_DISCOVERY_S = 1.5
+
+
+def play(
+    recording: Recording, names: Mapping[str, str], rate: float, wait_for: str, progress: Progress
+) -> None:
+    """`names` gives some topics another name. With `wait_for`, start once that node listens."""
+    with ros_context([]):
+        node = rclpy.create_node("xview_play")
+        publishers = _publishers(node, recording, names)
+        clock = node.create_publisher(Clock, "/clock", 10)
+        while wait_for and not _listens(node, wait_for, publishers):
+            time.sleep(0.1)
+        time.sleep(_DISCOVERY_S)
+
+        total = sum(recording.topics[topic].messages for topic in publishers)
+        first_ns, start_s, ticked_s = None, 0.0, 0.0
+        for done, (time_ns, topic, data) in enumerate(recording.serialized(publishers), 1):
+            if first_ns is None:
+                first_ns, start_s = time_ns, time.monotonic()
+            due_s = start_s + (time_ns - first_ns) / 1e9 / rate
+            while True:
+                now_s = time.monotonic()
+                if now_s - ticked_s >= _CLOCK_S:
+                    # If reading falls behind, the clock waits with it.
+                    clock_ns = min(first_ns + round((now_s - start_s) * rate * 1e9), time_ns)
+                    clock.publish(Clock(clock=messages.time(clock_ns)))
+                    ticked_s = now_s
+                if now_s >= due_s:
+                    break
+                time.sleep(min(due_s, ticked_s + _CLOCK_S) - now_s)
+            publishers[topic].publish(data)
+            progress(done, total)
+        for publisher in publishers.values():
+            publisher.wait_for_all_acked(Duration(seconds=1))
+
+
+def _publishers(node: Any, recording: Recording, names: Mapping[str, str]) -> dict[str, Any]:
+    sensors = {topic: f"/{name}" for topic, name in names.items() if name in SENSOR_TYPES}
+    publishers = {}
+    for topic, (msgtype, count) in recording.topics.items():
+        if topic in ("/clock", "/rosout") or (topic in sensors.values() and topic not in sensors):
+            continue
+        try:
+            package, _, name = msgtype.split("/")
+            kind = getattr(import_module(f"{package}.msg"), name)
+        except (ImportError, AttributeError, ValueError):
+            print(f"Leaving out {topic}: {msgtype} is not installed", file=sys.stderr)
+            continue
+        qos = latched(min(count, 100)) if topic.endswith("tf_static") else 20
+        publishers[topic] = node.create_publisher(kind, sensors.get(topic, topic), qos)
+    if not publishers:
+        raise InputError(
+            f"{recording.path} has no messages that can be published; give another bag"
+        )
+    return publishers
+
+
+def _listens(node: Any, name: str, publishers: Mapping[str, Any]) -> bool:
+    return any(
+        listener.node_name == name.rpartition("/")[2]
+        for publisher in publishers.values()
+        for listener in node.get_subscriptions_info_by_topic(publisher.topic_name)
+    )

@@ -1,0 +1,95 @@
+"""The localizer while it is active: messages in, poses out."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
+from rclpy.node import Node
+from rclpy.qos import QoSProfile
+from sensor_msgs.msg import Imu, NavSatFix, PointCloud2
+from tf2_msgs.msg import TFMessage
+
+from xview_localizer.localizer import Localizer
+from xview_localizer.ros.inputs import Inputs, latched
+from xview_localizer.ros.outputs import Outputs
+from xview_localizer.ros.status import StatusReporter
+from xview_localizer.ros.worker import MatchWorker
+from xview_localizer.sensors import decode
+from xview_localizer.sensors.readings import Cloud, Reading
+
+_SAME_CLOCK_NS = 10**9
+_INPUTS = (
+    (TFMessage, "/tf_static", decode.transforms, latched(100)),
+    (TFMessage, "/tf", decode.transforms, QoSProfile(depth=100)),
+    (Odometry, "odom", decode.odometry, QoSProfile(depth=100)),
+    (Imu, "imu", decode.imu, QoSProfile(depth=200)),
+    (NavSatFix, "fix", decode.fix, QoSProfile(depth=10)),
+    (PoseWithCovarianceStamped, "initialpose", decode.initial_pose, QoSProfile(depth=1)),
+    (PointCloud2, "points", decode.cloud, QoSProfile(depth=2)),
+)
+
+
+class Session:
+    def __init__(self, node: Node, localizer: Localizer, reporter: StatusReporter) -> None:
+        self._node, self.localizer, self._reporter = node, localizer, reporter
+        self._outputs, self._inputs = Outputs(node, localizer), Inputs(node)
+        self._worker = MatchWorker(node, localizer, self._outputs.match)
+        for kind, topic, decoder, qos in _INPUTS:
+            self._inputs.subscribe(kind, topic, partial(self._receive, topic, decoder), qos)
+        self._timer = node.create_timer(1 / localizer.config.node.rate_hz, self._publish)
+        self._sensor_ns = self._heard_at_ns = self._published_ns = 0
+        self._outputs.origin()
+
+    def close(self) -> None:
+        self._node.destroy_timer(self._timer)
+        self._inputs.close()
+        self._worker.close()
+        self._outputs.close()
+
+    def report(self) -> None:
+        stamp_ns = self._now_ns()
+        problems = self.localizer.health.problems(stamp_ns)
+        if (
+            self._sensor_ns
+            and abs(apart_ns := self._sensor_ns - self._heard_at_ns) > _SAME_CLOCK_NS
+        ):
+            problems["clock"] = (
+                f"sensors' stamps are {apart_ns / 1e9:+.0f} s from this node's clock; "
+                "set use_sim_time exactly when /clock is published"
+            )
+        lost = {f"lost on {topic}": count for topic, count in self._inputs.lost.items()}
+        counts = {"frames dropped": self._worker.dropped, **lost}
+        self._reporter.publish(self.localizer.estimate(stamp_ns), problems, counts)
+
+    def _receive(self, topic: str, decoder: Callable[[Any], Reading], message: Any) -> None:
+        with self.localizer.health.watch(topic):
+            reading = decoder(message)
+            self.localizer.add(reading)
+            if isinstance(reading, Cloud):
+                self._worker.offer(reading)
+        if self.localizer.now_ns != self._sensor_ns:
+            self._sensor_ns, self._heard_at_ns = self.localizer.now_ns, self._clock_ns()
+
+    def _publish(self) -> None:
+        self._outputs.origin()
+        stamp_ns, atlas = self._now_ns(), self.localizer.atlas
+        if stamp_ns == self._published_ns or not (estimate := self.localizer.estimate(stamp_ns)):
+            return
+        assert atlas
+        self._published_ns = stamp_ns
+        if estimate.state.value != self._reporter.state:
+            self.report()  # first, so that no pose is read under a stale promise
+        self._outputs.estimate(estimate, atlas.frame)
+
+    def _clock_ns(self) -> int:
+        return int(self._node.get_clock().now().nanoseconds)
+
+    def _now_ns(self) -> int:
+        """The node's clock if the sensors share it, and otherwise the sensors' own time."""
+        clock_ns = self._clock_ns()
+        if abs(self._sensor_ns - self._heard_at_ns) <= _SAME_CLOCK_NS:
+            return clock_ns
+        silent_ns = clock_ns - self._heard_at_ns
+        return self._sensor_ns + (silent_ns if silent_ns > _SAME_CLOCK_NS else 0)

@@ -1,0 +1,59 @@
+"""What state the localizer is in and why: `~/status`, /diagnostics and the log."""
+
+from collections.abc import Mapping
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.node import Node
+
+from xview_localizer import msg
+from xview_localizer.ros import messages
+from xview_localizer.ros.inputs import latched
+from xview_localizer.tracking.tracker import Estimate
+
+_AWAITED = "waiting for a GNSS fix or an initialpose"
+_DISPENSABLE = {"imu", "fix", "initialpose", "clock"}  # once there is a pose
+
+
+class StatusReporter:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._status = node.create_publisher(msg.Status, "~/status", latched())
+        self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self.state = ""
+        self._faulty: set[str] = set()
+
+    def publish(
+        self,
+        estimate: Estimate | None,
+        problems: Mapping[str, str],
+        counts: Mapping[str, int],
+        awaited: str = _AWAITED,
+    ) -> None:
+        stamp_ns = estimate.stamp_ns if estimate else self._node.get_clock().now().nanoseconds
+        status = msg.Status(header=messages.header(stamp_ns, ""), state="waiting", reason=awaited)
+        status.problems = [f"{name}: {problem}" for name, problem in problems.items()]
+        if estimate:
+            status.state, status.reason = estimate.state.value, estimate.reason
+            status.hypotheses, status.evidence = estimate.hypotheses, float(estimate.evidence)
+            status.odometry_scale = estimate.odometry_scale
+            status.gyro_bias = estimate.gyro_bias_rad_s
+        self._status.publish(status)
+
+        summary = f"{status.state}: {status.reason}" if status.reason else status.state
+        level = DiagnosticStatus.WARN if status.reason or problems else DiagnosticStatus.OK
+        if problems.keys() - (_DISPENSABLE if estimate else set()):
+            level = DiagnosticStatus.ERROR
+        entry = DiagnosticStatus(
+            level=level,
+            name=f"{self._node.get_name()}: localization",
+            hardware_id="none",
+            message=". ".join([summary, *status.problems]),
+            values=[KeyValue(key=k, value=str(v)) for k, v in {**problems, **counts}.items()],
+        )
+        self._diagnostics.publish(DiagnosticArray(header=status.header, status=[entry]))
+
+        if status.state != self.state:
+            self._node.get_logger().info(summary)
+        if problems.keys() - self._faulty:
+            self._node.get_logger().warning(". ".join(status.problems), throttle_duration_sec=5.0)
+        self.state, self._faulty = status.state, set(problems)
