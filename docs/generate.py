@@ -30,9 +30,9 @@ def reference_page() -> str:
         [
             f"<!-- {NOTICE} -->",
             "# Parameters\n",
-            "The node takes these as ROS parameters, together with `map`: a path, or a list of paths.",
-            "Commands take the same file with `--config`, or plain YAML with nested or dotted names.",
-            "An unknown name or a value out of range is refused. Start from `config/default.yaml`.\n",
+            "The node takes these as ROS parameters, and also `map`: a path, or a list of paths.",
+            "Commands take the same file as `--config`, or plain YAML with nested or dotted names.",
+            "Unknown names and values out of range are refused. See `config/default.yaml`.\n",
             "| Name | Default | Meaning |",
             "|---|---|---|",
             *rows,

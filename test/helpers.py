@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,12 @@ def succeed(*command, **options):
     result = run(*command, **options)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
     return result.stdout
+
+
+def copy_checkout(to):
+    """The sources as they are now, without environments or build products."""
+    clutter = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "out")
+    return shutil.copytree(ROOT, to, symlinks=True, ignore=clutter)
 
 
 def xview(*arguments):

@@ -37,12 +37,13 @@ class Health:
             self.errors.pop(name, None)
             self.used[name] += 1
 
-    def problems(self, now_ns: int) -> dict[str, str]:
-        """One line for each input that is at fault."""
+    def problems(self, now_ns: int, expect_all: bool) -> dict[str, str]:
+        """One line for each input at fault, which with `expect_all` includes the unheard."""
         found = {name: str(error) for name, error in self.errors.items()}
         for name, (patience_s, cost) in _EXPECTED.items():
             if name not in self.heard_ns:
-                found.setdefault(name, f"no message has come, so {cost}; check its remapping")
+                if expect_all:
+                    found.setdefault(name, f"no message has come, so {cost}; check its topic")
             elif (silent_s := (now_ns - self.heard_ns[name]) / 1e9) > patience_s:
                 found.setdefault(name, f"silent for {silent_s:.0f} s, so {cost}; check its driver")
         return found

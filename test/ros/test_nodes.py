@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pytest
 import yaml
-from helpers import ROOT, read_rows, run, succeed, xview
+from helpers import ROOT, copy_checkout, read_rows, run, succeed, xview
 
 from xview_localizer.geometry.geodesy import WGS84
 from xview_localizer.geometry.pose import Pose2
@@ -21,20 +21,24 @@ ISOLATED = ("unshare", "--map-root-user", "--net", "bash", "-c")
 
 
 @pytest.fixture(scope="module")
-def workspace():
+def workspace(tmp_path_factory):
     ros = Path(os.environ.get("XVIEW_ROS", "/nowhere"))
     if not (ros / "installed").exists():
         pytest.skip("XVIEW_ROS does not name a ROS environment; `make test` sets one up")
     if run("env", *ISOLATED, "ip link set lo up").returncode:
         pytest.skip("cannot make a network namespace, which needs unshare and iproute2")
-    script = 'source ros.bash && rm -rf install && colcon build --paths "$0"'
-    succeed("bash", "-c", script, ROOT, cwd=ros)
-    return ros
+    folder = tmp_path_factory.mktemp("workspace")
+    copy_checkout(folder / "src/xview_localizer")
+    succeed(
+        "bash", "-c", 'source "$XVIEW_ROS/ros.bash" && colcon build --base-paths src', cwd=folder
+    )
+    return folder
 
 
 def probe(workspace, scenario, out, *arguments):
     script = (
-        'ip link set lo up && source "$0/ros.bash" && source "$0/install/local_setup.bash" && '
+        'ip link set lo up && source "$XVIEW_ROS/ros.bash" && '
+        'source "$0/install/local_setup.bash" && '
         'ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST ROS_LOG_DIR=. exec python "$@"'
     )
     program = Path(__file__).with_name("probe.py")
@@ -90,9 +94,7 @@ def test_live_track_is_the_offline_track(live):
         for key in ("lat", "lon")
     )
     apart_m = WGS84.inv(lon, lat, column(fixes, "lon"), column(fixes, "lat"))[2][both]
-    print(
-        f"{rate_hz(fixes):.1f} Hz; both tracking {both.mean():.0%}; at most {apart_m.max():.3f} m apart"
-    )
+    print(f"{rate_hz(fixes):.1f} Hz, both tracking {both.mean():.0%}, {apart_m.max():.3f} m apart")
     assert both.mean() > 0.5
     assert apart_m.max() <= 0.3
 

@@ -34,7 +34,7 @@ def demo(
     from xview_localizer.sim.town import DEMO_TOWN
 
     config = _configure(None, method, None)
-    drive = Drive(*open_maps([DEMO_TOWN]), Scenario(seed))
+    drive = Drive(open_maps([DEMO_TOWN])[0], Scenario(seed))
     with staged(out) as stage:
         with bar("Simulating") as progress:
             write_bag(stage / "demo.mcap", drive.records(progress))

@@ -55,7 +55,9 @@ def read_elements(path: Path, scratch: Path) -> Iterator[Element]:
             (_LINE_KEYS, osmium.osm.WAY),
             (_AREA_KEYS, osmium.osm.AREA),
         ):
-            objects.with_filter(osmium.filter.KeyFilter(*keys).enable_for(kind))
+            has_key = osmium.filter.KeyFilter(*keys)
+            has_key.enable_for(kind)
+            objects.with_filter(has_key)
         for item in objects:
             try:
                 wkb_hex = make[item.type_str()](item)

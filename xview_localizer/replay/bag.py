@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from rosbags.highlevel import AnyReader
 
@@ -52,9 +53,7 @@ class Bag:
                     data = messages.STORE.ros1_to_cdr(data, self.topics[topic].msgtype)
                 yield Record(time_ns, topic, bytes(data))
 
-    def _stored(
-        self, topics: Collection[str]
-    ) -> Iterator[tuple[int, str, str, bytes | memoryview]]:
+    def _stored(self, topics: Collection[str]) -> Iterator[tuple[int, str, str, Any]]:
         connections = [each for each in self._reader.connections if each.topic in topics]
         for connection, time_ns, data in self._reader.messages(connections) if connections else ():
             yield time_ns, connection.topic, connection.msgtype, data

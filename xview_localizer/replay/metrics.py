@@ -31,7 +31,7 @@ def compare(trajectory: Trajectory, reference: Track, frame: LocalFrame) -> Erro
     truth = np.column_stack([np.interp(at_ns, known_ns, axis, np.nan, np.nan) for axis in poses.T])
     if np.isnan(truth).all():
         raise InputError(
-            f"the reference starts at stamp {reference.stamp_ns[0]} and does not overlap the drive, "
+            f"the reference starts at stamp {reference.stamp_ns[0]} and misses the drive, "
             f"which starts at {trajectory.stamp_ns[0]}; give this drive's reference"
         )
     error = difference(trajectory.pose, truth)

@@ -1,6 +1,7 @@
 """report.html: one file that shows the track on the map, and works offline."""
 
 import base64
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -52,9 +53,7 @@ def _path(lines: Any) -> str:
 def _runs(states: Array) -> list[tuple[str, int, int]]:
     """Each stretch of one state: the state, its first row, and the row after its last."""
     bounds = [0, *(np.flatnonzero(states[1:] != states[:-1]) + 1).tolist(), len(states)]
-    return [
-        (str(states[first]), first, end) for first, end in zip(bounds, bounds[1:], strict=False)
-    ]
+    return [(str(states[first]), first, end) for first, end in pairwise(bounds)]
 
 
 def _map(trajectory: Trajectory, errors: Errors | None, atlas: Atlas) -> dict[str, Any]:

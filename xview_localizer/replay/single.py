@@ -60,7 +60,9 @@ def match_frames(
             vehicle.add_imu(reading)
         elif isinstance(reading, Cloud):
             level_from_lidar = vehicle.level_from(reading)
-            for row in np.flatnonzero(np.abs(stamps_ns - reading.stamp_ns) < _SAME_FRAME_NS):
+            for row in np.flatnonzero(
+                np.abs(stamps_ns - reading.stamp_ns) < _SAME_FRAME_NS
+            ).tolist():
                 matches[row] = match(reading, level_from_lidar, priors[row])
 
     inputs = choose_inputs(recording, config.topics, matcher.sensors, ["imu"])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xview_localizer import msg
+import xview_localizer.msg as msg
 from xview_localizer.config import Config
 from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.localizer import Matched

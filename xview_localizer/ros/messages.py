@@ -57,7 +57,7 @@ def transform(stamped: Header, child: str, parent_from_child: Pose2) -> TFMessag
 
 
 def fix(stamped: Header, lat: float, lon: float, covariance_m2: Array | None = None) -> NavSatFix:
-    """With a covariance, a position whose height is not known; without, a point on the ellipsoid."""
+    """With a covariance, a position of unknown height; without, a point on the ellipsoid."""
     status = NavSatStatus(status=NavSatStatus.STATUS_FIX)
     message = NavSatFix(header=stamped, status=status, latitude=lat, longitude=lon)
     if covariance_m2 is not None:

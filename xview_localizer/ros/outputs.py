@@ -7,7 +7,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import NavSatFix
 from tf2_msgs.msg import TFMessage
 
-from xview_localizer import msg
+import xview_localizer.msg as msg
 from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.localizer import Localizer, Matched
 from xview_localizer.match import elsewhere

@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -19,15 +20,16 @@ from xview_localizer.ros.spin import ros_context
 
 _CLOCK_S = 0.01
 _DISCOVERY_S = 1.5
+_BULKY = ("PointCloud2", "Image", "CompressedImage")
 
 
 def play(
     recording: Recording, names: Mapping[str, str], rate: float, wait_for: str, progress: Progress
 ) -> None:
     """`names` gives some topics another name. With `wait_for`, start once that node listens."""
-    with ros_context([]):
+    with ros_context([]), _second_participant() as bulk_node:
         node = rclpy.create_node("xview_play")
-        publishers = _publishers(node, recording, names)
+        publishers = _publishers(node, bulk_node, recording, names)
         clock = node.create_publisher(Clock, "/clock", 10)
         while wait_for and not _listens(node, wait_for, publishers):
             time.sleep(0.1)
@@ -41,7 +43,7 @@ def play(
             due_s = start_s + (time_ns - first_ns) / 1e9 / rate
             while True:
                 now_s = time.monotonic()
-                if now_s - ticked_s >= _CLOCK_S:
+                if now_s >= ticked_s + _CLOCK_S:
                     # If reading falls behind, the clock waits with it.
                     clock_ns = min(first_ns + round((now_s - start_s) * rate * 1e9), time_ns)
                     clock.publish(Clock(clock=messages.time(clock_ns)))
@@ -55,7 +57,24 @@ def play(
             publisher.wait_for_all_acked(Duration(seconds=1))
 
 
-def _publishers(node: Any, recording: Recording, names: Mapping[str, str]) -> dict[str, Any]:
+@contextmanager
+def _second_participant() -> Iterator[Any]:
+    """A node for large messages.
+
+    One scan overruns a Fast DDS participant's shared memory. Small messages sent from the same
+    participant are then lost, and their topics stall for up to a second until they are resent.
+    """
+    context = rclpy.Context()
+    context.init([], initialize_logging=False)
+    try:
+        yield rclpy.create_node("xview_play_bulk", context=context, enable_rosout=False)
+    finally:
+        context.try_shutdown()
+
+
+def _publishers(
+    node: Any, bulk_node: Any, recording: Recording, names: Mapping[str, str]
+) -> dict[str, Any]:
     sensors = {topic: f"/{name}" for topic, name in names.items() if name in SENSOR_TYPES}
     publishers = {}
     for topic, (msgtype, count) in recording.topics.items():
@@ -68,11 +87,10 @@ def _publishers(node: Any, recording: Recording, names: Mapping[str, str]) -> di
             print(f"Leaving out {topic}: {msgtype} is not installed", file=sys.stderr)
             continue
         qos = latched(min(count, 100)) if topic.endswith("tf_static") else 20
-        publishers[topic] = node.create_publisher(kind, sensors.get(topic, topic), qos)
+        sender = bulk_node if name in _BULKY else node
+        publishers[topic] = sender.create_publisher(kind, sensors.get(topic, topic), qos)
     if not publishers:
-        raise InputError(
-            f"{recording.path} has no messages that can be published; give another bag"
-        )
+        raise InputError(f"{recording.path} has nothing that can be published; give another bag")
     return publishers
 
 

@@ -1,5 +1,6 @@
 """The localizer while it is active: messages in, poses out."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -20,6 +21,7 @@ from xview_localizer.sensors import decode
 from xview_localizer.sensors.readings import Cloud, Reading
 
 _SAME_CLOCK_NS = 10**9
+_DISCOVERY_S = 3.0
 _INPUTS = (
     (TFMessage, "/tf_static", decode.transforms, latched(100)),
     (TFMessage, "/tf", decode.transforms, QoSProfile(depth=100)),
@@ -40,6 +42,7 @@ class Session:
             self._inputs.subscribe(kind, topic, partial(self._receive, topic, decoder), qos)
         self._timer = node.create_timer(1 / localizer.config.node.rate_hz, self._publish)
         self._sensor_ns = self._heard_at_ns = self._published_ns = 0
+        self._started_s = time.monotonic()
         self._outputs.origin()
 
     def close(self) -> None:
@@ -50,7 +53,8 @@ class Session:
 
     def report(self) -> None:
         stamp_ns = self._now_ns()
-        problems = self.localizer.health.problems(stamp_ns)
+        settled = time.monotonic() - self._started_s > _DISCOVERY_S
+        problems = self.localizer.health.problems(stamp_ns, expect_all=settled)
         if (
             self._sensor_ns
             and abs(apart_ns := self._sensor_ns - self._heard_at_ns) > _SAME_CLOCK_NS

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
-from xview_localizer import msg
+import xview_localizer.msg as msg
 from xview_localizer.ros import messages
 from xview_localizer.ros.inputs import latched
 from xview_localizer.tracking.tracker import Estimate

@@ -11,7 +11,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image
 from visualization_msgs.msg import MarkerArray
 
-from xview_localizer import msg
+import xview_localizer.msg as msg
 from xview_localizer.ros import markers, match_message, messages
 from xview_localizer.ros.spin import ros_context
 from xview_localizer.viz.pictures import draw_correspondences, draw_likelihood

@@ -40,7 +40,7 @@ class Vehicle:
             return step.x_m * 1e9 / step_ns, step.y_m * 1e9 / step_ns, step.yaw_rad * 1e9 / step_ns
         x_m, y_m, _ = base_from_child[:3, 3]
         ahead, left, _ = base_from_child[:3, :3] @ odometry.velocity_m_s
-        rate_rad_s = base_from_child[2, :3] @ odometry.rate_rad_s
+        rate_rad_s = float(base_from_child[2, :3] @ odometry.rate_rad_s)
         return ahead + rate_rad_s * y_m, left - rate_rad_s * x_m, rate_rad_s
 
     def odom_from_base(self, odometry: Odometry) -> Pose2:
@@ -49,7 +49,7 @@ class Vehicle:
         return Pose2(float(pose[0, 3]), float(pose[1, 3]), heading_rad(pose))
 
     def level_from(self, reading: Stamped) -> Array:
-        """From a sensor's frame to the levelled base. With no recent attitude, the base is level."""
+        """From a sensor's frame to the levelled base, taken as level if no attitude is recent."""
         level, stamp_ns = np.eye(4), reading.stamp_ns
         if self._ups:
             nearest_ns, up = min(self._ups, key=lambda item: abs(item[0] - stamp_ns))

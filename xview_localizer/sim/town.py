@@ -38,7 +38,7 @@ def write_town(
 def _frontage(start_m: Array, end_m: Array, rng: np.random.Generator) -> Iterator[Array]:
     """Houses or blocks of flats, some with a wing, along the left of one street."""
     span = complex(*(end_m - start_m))
-    street = Pose2(*start_m, float(np.angle(span)))
+    street = Pose2.of(np.r_[start_m, np.angle(span)])
     size, along_m = rng.choice([1.0, 1.0, 1.8]), rng.uniform(7, 12)
     while along_m < abs(span) - 15:
         width, depth = rng.uniform(8, 15) * size, rng.uniform(8, 14)

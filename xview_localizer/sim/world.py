@@ -33,7 +33,7 @@ class World:
 
     @classmethod
     def like(cls, patch: MapPatch, rng: np.random.Generator, wrong: float = 0.1) -> "World":
-        """The map's buildings a little out of place, a share of them gone or rebuilt, and clutter."""
+        """The map's buildings a little out of place, some gone or rebuilt, and clutter."""
         things = []
         for ring in patch.rings:
             is_wrong, middle_m = rng.random() < wrong, ring.mean(0)
@@ -44,7 +44,7 @@ class World:
             things.append((placed, 0.0, rng.uniform(5, 14), 0.0))
         for start_m, end_m in patch.roads:
             span = complex(*(end_m - start_m))
-            street = Pose2(*start_m, float(np.angle(span)))
+            street = Pose2.of(np.r_[start_m, np.angle(span)])
             for along_m in np.arange(10, abs(span) - 10, 7.0):
                 for side in (-1, 1):
                     things += _kerbside(street @ Pose2(along_m, 0, 0), side, rng)

@@ -127,8 +127,8 @@ def _children(
     innovations = difference([mode.map_from_base for mode in modes], parent.pose)
     noises = np.array([mode.covariance for mode in modes])
     surprises = squared_sigmas(innovations, noises + parent.state.pose_covariance)
-    gated = np.flatnonzero(surprises < GATE_SQ)
-    if not len(gated):
+    gated = np.flatnonzero(surprises < GATE_SQ).tolist()
+    if not gated:
         yield _credited(parent, _MISS, _MISS if leads else 0.0, novelty)
     for k in gated:
         # Halved again, since a map's errors have heavier tails than a Gaussian's.

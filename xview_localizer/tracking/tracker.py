@@ -56,7 +56,7 @@ class Estimate:
 
 
 class Tracker:
-    """Keeps the last seconds of events, so that a late one can be slotted in and the rest redone."""
+    """Keeps the last seconds of events, so that a late one is slotted in and the rest redone."""
 
     def __init__(self, config: Config) -> None:
         self._config = config

@@ -62,7 +62,7 @@ class FootprintMatcher:
         y_m, z_m = np.mgrid[-5:5:0.1, 0:4:0.2].reshape(2, -1)
         cloud = Cloud(0, "", np.column_stack([np.full_like(y_m, 8), y_m, z_m]).astype(np.float32))
         house = np.array([[8.0, -5], [16, -5], [16, 5], [8, 5], [8, -5]])
-        patch = MapPatch((0, 0), 50, [house], np.empty((0, 2, 2)), np.empty((0, 2, 2)))
+        patch = MapPatch((0.0, 0.0), 50.0, [house], np.empty((0, 2, 2)), np.empty((0, 2, 2)))
         self.match(level_cloud(cloud, np.eye(4)), patch, SearchRegion(Pose2(), 1, 0))
 
 

@@ -22,7 +22,7 @@ _LEVER_M = 15.0  # a typical range to a wall, which makes yaw comparable with po
 
 @compiled
 def pair_up(walls: Walls, outlines: Outlines, pose: Array) -> Array:
-    """Per sample: its place in `map`, the nearest point that faces its way, and how well it does."""
+    """Per sample: its place in `map`, the nearest point that faces its way, and how well."""
     cos, sin = math.cos(pose[2]), math.sin(pose[2])
     pairs = np.empty((len(walls.xy_m), 5))
     for n in range(len(pairs)):
@@ -47,7 +47,7 @@ def pair_up(walls: Walls, outlines: Outlines, pose: Array) -> Array:
 def agreement(pairs: Array, scale_m: float) -> Array:
     """Per sample, from 1 on an edge to 0 far from any."""
     distance_sq = (pairs[:, 0] - pairs[:, 2]) ** 2 + (pairs[:, 1] - pairs[:, 3]) ** 2
-    return pairs[:, 4] * np.exp(-distance_sq / (2 * scale_m**2))
+    return np.asarray(pairs[:, 4] * np.exp(-distance_sq / (2 * scale_m**2)))
 
 
 @compiled
@@ -83,7 +83,8 @@ def refine(walls: Walls, outlines: Outlines, start: Array) -> tuple[Array, Array
 
 def covariance(information: Array) -> Array:
     """Some wall always fits by chance, so a direction that has no more than that stays free."""
-    scale = np.outer(*[(1.0, 1.0, 1 / _LEVER_M)] * 2)
+    per_metre = np.array([1.0, 1.0, 1 / _LEVER_M])
+    scale = np.outer(per_metre, per_metre)
     values, axes = np.linalg.eigh(information * scale)
     values = np.maximum(values - _CHANCE_INFORMATION, 1 / _FREE_SIGMA_M**2)
     return np.asarray((axes / values) @ axes.T * scale)

@@ -31,7 +31,7 @@ class Outlines(NamedTuple):
 
 @lru_cache(maxsize=3)
 def index_outlines(patch: MapPatch) -> Outlines:
-    corner_m = np.subtract(patch.centre_m, patch.half_size_m)
+    corner_m = np.subtract(patch.centre_m, patch.half_size_m, dtype=float)
     size = int(2 * patch.half_size_m) + 1
     start_m, end_m = patch.outlines.swapaxes(0, 1)
     span_m = end_m - start_m

@@ -23,7 +23,7 @@ class Columns(NamedTuple):
     xy_m: Array
     bottom_m: Array  # these two are heights above the ground
     top_m: Array
-    index: Array  # the grid, [x, y] from minus the range, of numbers into the above; -1 for none
+    grid: Array  # indexed [x, y] from minus the range, of numbers into the above; -1 for none
 
 
 def flatten(frame: Frame, range_m: float) -> tuple[Columns, Array]:

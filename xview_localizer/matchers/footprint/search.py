@@ -16,6 +16,8 @@ _STEPS_PER_QUARTER = 36
 _STEP_RAD = math.pi / 2 / _STEPS_PER_QUARTER
 _SECTORS = 8  # peaks are kept per sector of heading, so a street's two directions both survive
 _BLUR_M = 0.7
+# A wall at an angle `a` to an edge scores cos(a) (1 + cos(a)) / 2. The 2 undoes the blur.
+_HARMONICS = 2 * np.array([0.25, 0.5, 0.5, 0.25, 0.25], np.float32)[:, None, None]
 _FREE_COST = 0.07  # per square metre of free space inside a building, in metres of wall
 _ROAD_COST = 3.0  # metres of wall per nat
 _PEAKS = 48
@@ -37,8 +39,7 @@ def find_peaks(
     built = _draw(edges[:, :2] - centre_m, edges[:, 2:4], edges[:, 4], radius + reach)
     for channel in built:
         cv2.GaussianBlur(channel, (5, 5), _BLUR_M, channel)
-    # A wall at an angle `a` to an edge scores cos(a) (1 + cos(a)) / 2, and 1 when it lies on it.
-    built *= np.float32([[[0.25]], [[0.5]], [[0.5]], [[0.25]], [[0.25]]]) * np.float32(2.0)
+    built *= _HARMONICS
     blocked = -_FREE_COST * np.clip(window(outlines.depth_m, radius + reach) - 0.5, 0, 1)
 
     def raster_at(quarters: int) -> Array:
@@ -71,14 +72,11 @@ def find_peaks(
         np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) > region.radius_m + 0.5
     )
     best[:, outside] = -np.inf
+    corner_m = float(centre_m[0] - radius), float(centre_m[1] - radius)
     peaks = [
-        Pose2(
-            *(centre_m + (column - radius, row - radius)),
-            best_step[sector, row, column] * _STEP_RAD,
-        )
+        Pose2(corner_m[0] + column, corner_m[1] + row, best_step[sector, row, column] * _STEP_RAD)
         for sector, row, column in _peaks(best)
     ]
-    corner_m = float(centre_m[0] - radius), float(centre_m[1] - radius)
     return peaks, Likelihood(corner_m, 1.0, np.where(outside, np.nan, best.max(0)))
 
 

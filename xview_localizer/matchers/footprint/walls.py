@@ -38,7 +38,7 @@ def find_walls(frame: Frame, range_m: float) -> Walls:
     columns, free_m = flatten(frame, range_m)
     # One ring across a pitched roof is a line too, but it has no height.
     upright = np.clip((columns.top_m - columns.bottom_m) / 1.5, 0.15, 1)
-    owner, lines = find_lines(columns.xy_m, upright, columns.index, range_m)
+    owner, lines = find_lines(columns.xy_m, upright, columns.grid, range_m)
     lidar_m = frame.lidar_m[:2].copy()
     xy_m, normal, length_m, first, quality = _sample(columns, owner, lines, lidar_m, free_m)
     # Facades along the street fit any street of its width; walls across it pick out one place.
