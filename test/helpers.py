@@ -64,7 +64,8 @@ def localize(pack, stream, config=None):
     """Give a localizer these readings. Returns it, and its estimate at every scan and fix."""
     localizer, estimates = Localizer(config or Config(), [pack]), []
     for reading in stream:
-        localizer.process(reading)
+        with localizer.health.watch(type(reading).__name__):
+            localizer.process(reading)
         moment = type(reading).__name__ in ("Cloud", "Fix")
         if moment and (estimate := localizer.estimate(reading.stamp_ns)):
             estimates.append(estimate)

@@ -144,12 +144,16 @@ def _read_yaml(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path} is not YAML: {' '.join(str(error).split())}") from error
     if not isinstance(document, dict):
         raise ConfigError(f"{path} must hold `name: value` settings; see config/default.yaml")
-    for node in ("/localizer", "localizer", "/**"):
-        if isinstance(document.get(node), dict) and "ros__parameters" in document[node]:
-            # These two belong to the node's shell, so that one file serves it and replay.
-            settings = document[node]["ros__parameters"] or {}
-            return {k: v for k, v in settings.items() if k not in ("use_sim_time", "map")}
-    return document
+    sections = {
+        str(node).rpartition("/")[2]: section["ros__parameters"] or {}
+        for node, section in document.items()
+        if isinstance(section, dict) and isinstance(section.get("ros__parameters", 0), dict | None)
+    }
+    if not (ours := [sections[node] for node in ("**", "*", "localizer") if node in sections]):
+        return document
+    # These two belong to the node's shell, so that one file serves it and replay.
+    shell = "use_sim_time", "map"
+    return {name: value for part in ours for name, value in _flatten(part) if name not in shell}
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

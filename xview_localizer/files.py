@@ -1,8 +1,9 @@
 """Writing results so that a failure leaves nothing half-written."""
 
+import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from xview_localizer.errors import OutputError
@@ -11,6 +12,7 @@ from xview_localizer.errors import OutputError
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
     """Yield a scratch folder whose files move into `folder` only if the block succeeds."""
+    is_new = not os.path.lexists(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
@@ -21,3 +23,7 @@ def staged(folder: Path) -> Iterator[Path]:
         raise OutputError(
             f"cannot write to {folder}: {error.strerror}; choose a writable folder with free space"
         ) from error
+    finally:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()  # which only an empty folder allows

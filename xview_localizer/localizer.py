@@ -30,7 +30,6 @@ from xview_localizer.tracking.tracker import Estimate, Forget, Tracker
 from xview_localizer.tracking.unaided import Position
 
 _SENSORS = {Cloud: "points", Imu: "imu", Fix: "fix", Odometry: "odom"}
-_LOOK_AHEAD = Pose2(40.0, 0.0, 0.0)
 
 
 class Matched(NamedTuple):
@@ -97,7 +96,7 @@ class Localizer:
             return None
         reach_m = self.config.search.radius_m + self.matcher.reach_m
         patch = self.atlas.load(region.centre.xy, reach_m)
-        self.atlas.load((region.centre @ _LOOK_AHEAD).xy, reach_m)
+        self.atlas.load_round(region.centre.xy, reach_m)
         return Job(self.matcher, cloud, level_from_lidar, patch, region)
 
     def correct(self, match: Match) -> None:

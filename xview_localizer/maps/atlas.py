@@ -4,6 +4,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import product
 
 from xview_localizer.config import Origin
 from xview_localizer.errors import MapError
@@ -14,7 +15,8 @@ from xview_localizer.maps.patch import MapPatch, cut_patch
 
 TOWN_M = 50_000.0
 _STEP_M = 100.0
-_KEPT_PATCHES = 6
+_LOOK_AHEAD_M = 30.0
+_KEPT_PATCHES = 10
 
 
 class Atlas:
@@ -39,6 +41,11 @@ class Atlas:
                 self._patches.popitem(last=False)
         self._patches.move_to_end(key)
         return self._patches[key]
+
+    def load_round(self, xy_m: Array, reach_m: float) -> None:
+        """Start on the patches that will be needed next, whichever way the vehicle goes."""
+        for offset_m in product((-_LOOK_AHEAD_M, _LOOK_AHEAD_M), repeat=2):
+            self.load(xy_m + offset_m, reach_m)
 
     def patch(self, xy_m: Array, reach_m: float) -> MapPatch:
         return self.load(xy_m, reach_m).result()

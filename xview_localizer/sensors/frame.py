@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from xview_localizer.geometry.pose import Array
 from xview_localizer.sensors.readings import Cloud
 
 _BLIND_M = 0.5  # drivers write a missing return as zeros
+_FARTHEST_M = 10_000.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,11 +21,11 @@ class Frame:
 
 def level_cloud(cloud: Cloud, level_from_lidar: Array) -> Frame:
     """`level_from_lidar` is 4 x 4."""
-    points_m, matrix = cloud.points_m, level_from_lidar.astype(np.float32)
+    points_m, matrix = cloud.points_m, level_from_lidar[:3]
     range_sq = np.einsum("ij,ij->i", points_m, points_m)
-    returned = (range_sq > _BLIND_M**2) & (range_sq < np.inf)
+    returned = (range_sq > _BLIND_M**2) & (range_sq < _FARTHEST_M**2)
     if not returned.all():
         points_m = np.compress(returned, points_m, axis=0)
-    # Axis by axis, as a BLAS call this thin would spend its time waking threads.
-    levelled = np.einsum("ij,nj->in", matrix[:3, :3], np.asfortranarray(points_m))
-    return Frame(cloud.stamp_ns, (levelled + matrix[:3, 3:]).T, level_from_lidar[:3, 3].copy())
+    if len(points_m):
+        points_m = cv2.transform(points_m[None], matrix)[0]
+    return Frame(cloud.stamp_ns, points_m, matrix[:, 3].copy())

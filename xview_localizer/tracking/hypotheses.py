@@ -23,7 +23,7 @@ _FIT_M, _FIT_S = 10.0, 20.0  # a pose error repeats until the vehicle has moved,
 _MISS = -5.0  # the evidence of a frame that has no mode where the hypothesis expects one
 _POOR = -1.0  # a fit with this evidence corrects the pose by half as much as a good one
 _RIVALS = 3
-_BLURRED_M, _BLURRED_EVIDENCE = 2.0, 2.0
+_BLURRED_M, _BLURRED_EVIDENCE, _LOST_M = 2.0, 2.0, 8.0
 _MAX_EVIDENCE = 20.0  # so that a long good run is no shield once the map stops agreeing
 _MAX_HYPOTHESES, _MAX_DEFICIT, _MIN_SCORE = 16, 15.0, -8.0
 _OBSERVED = np.eye(3, kalman.SIZE)
@@ -78,6 +78,11 @@ def after_match(
     if not match.modes:
         return tuple(hypotheses)
     leads = _leads(match.modes) if match.likelihood else None
+    if leads:
+        # The search starts sharp ones afresh, and has not met the rivals of those outside it.
+        hypotheses = [
+            h for h in hypotheses if h.tracked or (match.region.holds(h.pose) and not h.blurred)
+        ]
     grown = [
         child for parent in hypotheses for child in _children(parent, match.modes, leads, novelty)
     ]
@@ -120,8 +125,7 @@ def _children(
 ) -> Iterator[Hypothesis]:
     """One for each mode that the hypothesis could have produced."""
     if parent.blurred:
-        # A search starts sharp ones in its place. One that was tracked is still good to coast on.
-        if parent.tracked or not leads:
+        if parent.tracked or parent.sigma_m < _LOST_M:
             yield replace(parent, evidence=min(parent.evidence, _BLURRED_EVIDENCE), standing=0.0)
         return
     innovations = difference([mode.map_from_base for mode in modes], parent.pose)
@@ -174,5 +178,9 @@ def _prune(hypotheses: list[Hypothesis]) -> tuple[Hypothesis, ...]:
 
 
 def _joined(better: Hypothesis, twin: Hypothesis) -> Hypothesis:
-    standing = max(better.standing, twin.standing)
-    return replace(better, standing=standing, tracked=better.tracked or twin.tracked)
+    return replace(
+        better,
+        standing=max(better.standing, twin.standing),
+        agreed_m=max(better.agreed_m, twin.agreed_m),
+        tracked=better.tracked or twin.tracked,
+    )

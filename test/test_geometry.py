@@ -1,0 +1,77 @@
+import math
+
+import numpy as np
+import pyproj
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal
+from scipy.spatial.transform import Rotation
+
+from xview_localizer.geometry.correlation import correlate_turning
+from xview_localizer.geometry.geodesy import WGS84, Bounds, GeoPose, LocalFrame
+from xview_localizer.geometry.pose import Pose2, major_sigma_m
+from xview_localizer.geometry.rotation import level_from_base
+
+metres, angles = st.floats(-1e4, 1e4), st.floats(-math.pi, math.pi)
+poses = st.builds(Pose2, metres, metres, angles)
+latitudes, longitudes = st.floats(-80, 80), st.floats(-180, 180)
+
+
+@given(poses, poses)
+def test_poses_compose_as_rigid_motions(a, b):
+    point = np.array([3.0, -4.0])
+    turned = Rotation.from_euler("z", a.yaw_rad).apply([*b.apply(point), 0])[:2]
+    assert (a @ b).apply(point) == pytest.approx(turned + a.xy, abs=1e-6)
+    assert (a @ a.inverse()).near(Pose2(), 1e-6, 1e-9)
+
+
+@given(latitudes, longitudes, metres, metres)
+def test_local_frame_is_east_north_up(lat, lon, x_m, y_m):
+    frame = LocalFrame(lat, lon)
+    there = frame.to_lat_lon(x_m, y_m)
+    enu = pyproj.Transformer.from_pipeline(
+        "+proj=pipeline +step +proj=cart +ellps=WGS84 "
+        f"+step +proj=topocentric +ellps=WGS84 +lat_0={lat:.12f} +lon_0={lon:.12f}"
+    )
+    assert enu.transform(there[1], there[0], 0)[:2] == pytest.approx((x_m, y_m), abs=1e-3)
+    assert frame.to_xy(*there) == pytest.approx((x_m, y_m), abs=1e-3)
+
+
+@given(latitudes, longitudes, poses)
+def test_yaw_in_files_is_from_true_east_where_the_vehicle_is(lat, lon, pose):
+    frame = LocalFrame(lat, lon)
+    here, ahead = frame.to_geo(pose), frame.to_geo(pose @ Pose2(10, 0, 0))
+    bearing_deg = WGS84.inv(here.lon, here.lat, ahead.lon, ahead.lat)[0]
+    assert (90 - bearing_deg - here.yaw_deg + 180) % 360 - 180 == pytest.approx(0, abs=0.005)
+    assert frame.to_pose(GeoPose(*here)).near(pose, 1e-3, 1e-6)
+
+
+def test_gap_to_a_box_goes_the_short_way_round():
+    box = Bounds(179.9, -1, 179.99, 1)
+    assert box.gap_m(0, 179.95) == 0
+    assert box.gap_m(0, -179.99) == pytest.approx(2226, abs=1)
+
+
+@given(st.floats(-1, 1), st.floats(-1, 1), angles)
+def test_levelling_removes_roll_and_pitch_but_not_heading(roll, pitch, yaw):
+    attitude = Rotation.from_euler("xyz", [roll, pitch, yaw])
+    level = level_from_base(attitude.inv().apply([0, 0, 1]))
+    assert Rotation.from_euler("z", yaw).as_matrix() @ level == pytest.approx(
+        attitude.as_matrix(), abs=1e-9
+    )
+
+
+def test_major_sigma_is_that_of_the_largest_eigenvalue():
+    assert major_sigma_m(np.array([[5.0, 4.0], [4.0, 5.0]])) == pytest.approx(3)
+
+
+def test_shared_transforms_give_the_plain_correlation_at_every_heading():
+    rng = np.random.default_rng(0)
+    raster, templates = rng.normal(size=(2, 23, 23)), rng.normal(size=(3, 2, 7, 7))
+    found = dict(correlate_turning(lambda _: raster, templates.__getitem__, range(12), 3))
+    assert sorted(found) == list(range(12))
+    for step, scores in found.items():
+        # Rows run north, so a quarter turn anticlockwise is numpy's clockwise one.
+        turned = np.rot90(templates[step % 3], -(step // 3), axes=(1, 2))
+        assert scores == pytest.approx(signal.correlate(raster, turned, "valid")[0])

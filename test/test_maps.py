@@ -1,0 +1,140 @@
+import shutil
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+import shapely
+from helpers import ROOT
+
+from xview_localizer.config import Origin
+from xview_localizer.errors import MapError, OutputError
+from xview_localizer.geometry.geodesy import LocalFrame
+from xview_localizer.maps import atlas as atlas_module
+from xview_localizer.maps.atlas import Atlas, choose_frame
+from xview_localizer.maps.build import build_pack, open_map
+from xview_localizer.maps.pack import MapPack
+from xview_localizer.maps.patch import cut_patch
+from xview_localizer.sim.town import write_town
+
+YARD, YARD_FRAME = ROOT / "test/data/yard.osm", LocalFrame(-33, 151)
+
+
+def outline_boxes(patch):
+    return sorted(np.round(np.r_[ring.min(0), ring.max(0)], 1).tolist() for ring in patch.rings)
+
+
+@pytest.mark.parametrize("source", [YARD, ROOT / "test/data/format_1.xvmap"])
+def test_patch_has_the_walls_that_can_be_seen(source):
+    """The stored pack stands for every pack of its format, which must always open."""
+    pack = open_map(source)
+    patch = cut_patch([pack], YARD_FRAME, (0, 0), 100)
+    assert outline_boxes(patch) == [[-50, 10, -20, 40], [-40, 20, -30, 30], [0, 10, 20, 20]]
+    assert np.allclose(patch.roads, [[[-60, 0], [60, 0]]], atol=0.02)
+    assert {"natural": "tree"} in [tags for _, tags, _ in pack.records(pack.info.bounds)]
+
+    start, end = patch.outlines.swapaxes(0, 1)
+    left = (start + end) / 2 + 0.01 * (end - start) @ [[0, 1], [-1, 0]]
+    built = shapely.box(0, 10, 20, 20) | (
+        shapely.box(-50, 10, -20, 40) - shapely.box(-40, 20, -30, 30)
+    )
+    assert shapely.contains_xy(built, *left.T).all()
+
+
+@pytest.mark.parametrize("centre", [(0.0, 0.001), (78.2, 15.6), (-54.8, -68.3)])
+def test_town_is_the_same_shape_wherever_it_lies(tmp_path, centre):
+    def outlines(name, where):
+        write_town(tmp_path / name, streets=3, centre=where)
+        patch = cut_patch([open_map(tmp_path / name)], LocalFrame(*where), (0, 0), 200)
+        return shapely.multilinestrings(patch.outlines)
+
+    here, there = outlines("a.osm", (45, -30)), outlines("b.osm.pbf", centre)
+    assert here.length > 1000
+    assert shapely.hausdorff_distance(here, there) < 0.15
+
+
+def test_patch_reaches_across_the_antimeridian(tmp_path):
+    write_town(tmp_path / "west.osm", streets=2, centre=(-16.8, -179.998))
+    pack = open_map(tmp_path / "west.osm")
+    assert len(cut_patch([pack], LocalFrame(-16.8, 179.9999), (0, 0), 400).rings) > 5
+
+
+def test_pack_is_built_once_until_its_source_changes_or_it_is_damaged(tmp_path):
+    source = shutil.copy(YARD, tmp_path / "yard.osm")
+    first = open_map(source)
+    made = first.path.stat().st_ino
+    assert open_map(source).path.stat().st_ino == made
+    first.path.write_text("damaged")
+    assert open_map(source).info.buildings == 4
+    source.write_text(source.read_text().replace('k="building" v="house"', 'k="note" v="gone"'))
+    assert open_map(source).info.buildings == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("absent.osm", None, "there is no map file"),
+        ("text.osm.pbf", b"not a map", "cannot read .* as OpenStreetMap data"),
+        ("cut.osm", YARD.read_bytes()[:900], "cannot read .* as OpenStreetMap data"),
+        ("empty.osm", b'<osm version="0.6"/>', "has no buildings or roads"),
+        ("photo.tif", b"II*\0" * 100, "cannot read .* as a map pack"),
+        ("nothing.xvmap", b"", "is not a map pack"),
+    ],
+)
+def test_unusable_map_is_refused(tmp_path, name, content, cause):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(MapError, match=cause):
+        open_map(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("PRAGMA user_version = 2", "has format 2 .* upgrade"),
+        ("UPDATE tiles SET data = substr(data, 1, 40)", "cannot read"),
+    ],
+)
+def test_newer_or_damaged_pack_is_refused(tmp_path, change, cause):
+    path = build_pack(YARD, tmp_path / "yard.xvmap").path
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(change)
+    with pytest.raises(MapError, match=cause):
+        cut_patch([MapPack(path)], YARD_FRAME, (0, 0), 100)
+
+
+def test_failed_build_harms_neither_the_old_pack_nor_the_source(tmp_path):
+    out = build_pack(YARD, tmp_path / "packs/yard.xvmap").path
+    before = out.read_bytes()
+    (tmp_path / "cut.osm").write_bytes(YARD.read_bytes()[:-30])
+    with pytest.raises(MapError):
+        build_pack(tmp_path / "cut.osm", out)
+    with pytest.raises(OutputError, match="is the map being read"):
+        build_pack(tmp_path / "cut.osm", tmp_path / "cut.osm")
+    assert list(out.parent.iterdir()) == [out]
+    assert out.read_bytes() == before
+
+
+def test_atlas_covers_its_reach_and_keeps_only_a_few_patches(town):
+    atlas = Atlas([town], choose_frame([town], Origin()))
+    for x_m in np.arange(0, 3000, 37.0):
+        patch = atlas.patch(np.array([x_m, -x_m]), 150)
+        assert np.abs(np.subtract(patch.centre_m, (x_m, -x_m))).max() + 150 <= patch.half_size_m
+    assert len(atlas._patches) == atlas_module._KEPT_PATCHES
+
+
+def test_origin_is_the_setting_or_a_towns_middle_or_the_first_position(town):
+    far_apart = [town, open_map(YARD)]
+    assert choose_frame([town], Origin(lat=45.1, lon=-30), (1, 2)).lat == 45.1
+    assert choose_frame([town], Origin(), (1, 2)).lat == pytest.approx(45, abs=0.001)
+    assert choose_frame(far_apart, Origin()) is None
+    assert choose_frame(far_apart, Origin(), (1, 2)).lat == 1
+
+
+@pytest.mark.real_data
+def test_original_extract_and_converted_tiles_agree(shared, karlsruhe):
+    extract = open_map(shared / "data/maps/city_square_2016.osm")
+    frame = LocalFrame(49.0112, 8.4230)
+    old, new = (cut_patch([pack], frame, (0, 0), 100) for pack in (extract, open_map(karlsruhe)))
+    corners = shapely.points(np.concatenate(old.rings))
+    assert np.median(shapely.distance(corners, shapely.multilinestrings(new.outlines))) < 0.5
