@@ -35,9 +35,7 @@ def bare_osmium_pass() -> None:
 
 
 def report(what: str, ours_s: float, peer: str, peers_s: float) -> None:
-    print(
-        f"| {what} | {ours_s * 1e3:.0f} ms | {peer} | {peers_s * 1e3:.0f} ms | {ours_s / peers_s:.2f} |"
-    )
+    print(f"{what}: {ours_s * 1e3:.0f} ms, {ours_s / peers_s:.2f} times {peer}")
 
 
 def main(out: Path) -> None:

@@ -163,18 +163,17 @@ def _prune(hypotheses: list[Hypothesis]) -> tuple[Hypothesis, ...]:
     """Of two at one place the better stays: their evidence is the same, so it never adds up."""
     kept: list[tuple[Pose2, Hypothesis]] = []
     ranked = sorted(hypotheses, key=lambda hypothesis: -hypothesis.score)
+    least_score = max(ranked[0].score - _MAX_DEFICIT, _MIN_SCORE)
     for hypothesis in ranked:
-        if hypothesis.score < max(ranked[0].score - _MAX_DEFICIT, _MIN_SCORE):
-            break
         pose = hypothesis.pose
         twin = next((k for k, (other, _) in enumerate(kept) if pose.near(other, 1.5, 0.05)), None)
-        if twin is None:
-            kept.append((pose, hypothesis))
-        else:
+        if twin is not None:
             kept[twin] = kept[twin][0], _joined(kept[twin][1], hypothesis)
-    return tuple(
-        h for rank, (_, h) in enumerate(kept) if rank < _MAX_HYPOTHESES or (h.blurred and h.tracked)
-    )
+        elif hypothesis.score >= least_score and (
+            len(kept) < _MAX_HYPOTHESES or hypothesis.tracked
+        ):
+            kept.append((pose, hypothesis))
+    return tuple(hypothesis for _, hypothesis in kept)
 
 
 def _joined(better: Hypothesis, twin: Hypothesis) -> Hypothesis:
