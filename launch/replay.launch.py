@@ -18,6 +18,7 @@ def after_playing(event: ProcessExited, context: LaunchContext) -> Shutdown | No
 
 def generate_launch_description() -> LaunchDescription:
     nodes = PythonLaunchDescriptionSource(str(Path(__file__).with_name("localizer.launch.py")))
+    arguments = [("map", LaunchConfiguration("map")), ("use_sim_time", "true")]
     play = [
         *(ExecutableInPackage("xview", "xview_localizer"), "play", LaunchConfiguration("bag")),
         *("--rate", LaunchConfiguration("rate"), "--config", LaunchConfiguration("config")),
@@ -26,8 +27,9 @@ def generate_launch_description() -> LaunchDescription:
     return LaunchDescription(
         [
             DeclareLaunchArgument("bag", description="A bag, or a KITTI raw drive's folder"),
+            DeclareLaunchArgument("map", description="A map pack or an OpenStreetMap file"),
             DeclareLaunchArgument("rate", default_value="1.0", description="Times real time"),
-            IncludeLaunchDescription(nodes, launch_arguments=[("use_sim_time", "true")]),
+            IncludeLaunchDescription(nodes, launch_arguments=arguments),
             ExecuteProcess(cmd=play, output="screen", on_exit=after_playing),
         ]
     )

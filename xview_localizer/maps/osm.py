@@ -16,7 +16,10 @@ _PLACE_KEYS = (
     *("amenity", "natural", "highway", "barrier", "shop", "tourism"),
     *("public_transport", "emergency", "man_made"),
 )
-_AREA_KEYS = (*_PLACE_KEYS, "building", "area:highway", "landcover", "landuse", "leisure")
+_AREA_KEYS = (
+    *_PLACE_KEYS,
+    *("building", "area:highway", "landcover", "landuse", "leisure", "waterway"),
+)
 _KEPT_KEYS = frozenset(
     (
         *(*_LINE_KEYS, *_AREA_KEYS, "area", "indoor", "parking", "service", "oneway", "lanes"),
@@ -63,7 +66,10 @@ def read_elements(path: Path, scratch: Path) -> Iterator[Element]:
                 wkb_hex = make[item.type_str()](item)
             except (RuntimeError, osmium.InvalidLocationError):
                 continue  # Extracts cut ways at their edge, and editors leave rings open.
-            yield Element({key: value for key, value in item.tags if key in _KEPT_KEYS}, wkb_hex)
+            tags = {key: value for key, value in item.tags if key in _KEPT_KEYS}
+            if isinstance(item, osmium.osm.Area) and not item.from_way():
+                tags["type"] = "multipolygon"
+            yield Element(tags, wkb_hex)
     except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
         raise MapError(
             f"cannot read {path} as OpenStreetMap data ({error}); download it again or, if an "

@@ -1,5 +1,6 @@
 """Starting and stopping a ROS process without tracebacks."""
 
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,8 @@ def ros_context(args: list[str] | None = None) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, ExternalShutdownException):
-        pass
+        # Ctrl-C comes twice: from the terminal, and again from `ros2 launch`.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
     except XviewError as error:
         sys.exit(f"xview: {error}")
     except Exception:
