@@ -43,6 +43,8 @@ def test_settings_may_be_nested_dotted_or_for_ros(tmp_path, text):
         ("search: {radius_m: 5000}", "search.radius_m is 5000: .* less than or equal to 300"),
         ("search: {radius_m: .nan}", "search.radius_m is nan"),
         ("- 1", "must hold `name: value` settings"),
+        ("method: 2027-13-45", "is not YAML"),
+        ("a: &a {b: *a}", "is not YAML"),
         ("a: [", "is not YAML"),
     ],
 )

@@ -1,5 +1,6 @@
 """Simulated drives through the whole core."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -41,7 +42,7 @@ def test_drive_is_tracked_and_odom_is_corrected(town, drive, stream):
     assert not localizer.health.refused
     assert len(held) > 0.75 * len(estimates)
     assert errors_m(drive, held).max() < 0.5
-    odom_from_base = localizer.vehicle.odom_from_base(localizer.vehicle.odometry)
+    odom_from_base = localizer.vehicle.in_odom()[1]
     assert (localizer.map_from_odom() @ odom_from_base).near(drive.poses[-2], 0.5, 0.01)
 
 
@@ -68,6 +69,7 @@ def test_click_on_another_clock_starts_a_drive_without_gnss_or_imu(town, drive, 
 
 def test_tracking_ends_when_the_odometry_does(town, drive, stream):
     localizer, estimates = localize(town, without(stream, Odometry, Cloud, after_s=4))
+    assert estimates[-1].twist is None
     assert tracking(estimates)[-1].stamp_ns <= START_NS + 5 * SECOND
     assert errors_m(drive, estimates[-1:]) < 5 * np.sqrt(estimates[-1].covariance[0, 0])
     assert "silent for 8 s" in localizer.health.problems(localizer.now_ns, True)["odom"]
@@ -75,9 +77,10 @@ def test_tracking_ends_when_the_odometry_does(town, drive, stream):
 
 def test_looping_bag_is_localized_again(town, drive, stream):
     estimates = localize(town, stream * 2)[1]
-    second = estimates[len(estimates) // 2 :]
+    second = estimates[np.diff([each.stamp_ns for each in estimates]).argmin() + 1 :]
     assert second[0].state == "searching"
-    assert second[-1].map_from_base.near(estimates[len(second) - 1].map_from_base, 0.01, 0.001)
+    assert second[-1].state == "tracking"
+    assert errors_m(drive, tracking(second)).max() < 0.5
 
 
 def test_antenna_lever_arm_turns_with_the_vehicle(town, drive):
@@ -90,7 +93,7 @@ def test_antenna_lever_arm_turns_with_the_vehicle(town, drive):
             Odometry(stamp_ns, "base_link", "odom", (0, 0, 0), (0, 0, 0, 1), (0, 0, 0), (0, 0, 0.5))
         )
         localizer.add(
-            Fix(stamp_ns, "gnss", *drive.frame.to_lat_lon(*pose.apply(np.array([1.5, 0]))), 0, 0.02)
+            Fix(stamp_ns, "gnss", *drive.frame.to_lat_lon(*pose.apply(np.array([1.5, 0]))), 0.02)
         )
     assert localizer.estimate(stamp_ns).map_from_base.near(pose, 0.05, 0.02)
 
@@ -114,3 +117,54 @@ def test_patch_ahead_is_loaded_before_it_is_needed(town, stream):
             asked = {future.result() for future in localizer.atlas._patches.values()}
     assert len({patch for patch, _ in used}) > 1
     assert all(ready for _, ready in used[10:])
+
+
+def altered(stream, kind, change, from_s=5.0, for_s=math.inf):
+    def due(reading):
+        return (
+            isinstance(reading, kind)
+            and 0 <= (reading.stamp_ns - START_NS) / SECOND - from_s < for_s
+        )
+
+    return [replace(each, **change(each)) if due(each) else each for each in stream]
+
+
+@pytest.mark.parametrize("speed_m_s", [1e-9, 4.5, 18.0])
+def test_odometry_that_lies_ends_tracking_before_the_pose_misleads(town, drive, stream, speed_m_s):
+    estimates = localize(
+        town, altered(stream, Odometry, lambda _: {"velocity_m_s": (speed_m_s, 0, 0)})
+    )[1]
+    assert errors_m(drive, tracking(estimates)).max() < 5
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda _: {"velocity_m_s": (3.4e38, 0, 0)},
+        lambda _: {"velocity_m_s": (655.35, 0, 0)},
+        lambda _: {"stamp_ns": 0},
+        lambda each: {"stamp_ns": each.stamp_ns - 2 * SECOND},
+        lambda each: {"stamp_ns": each.stamp_ns + 3600 * SECOND},
+    ],
+)
+def test_one_wild_odometry_message_is_refused_and_does_no_harm(town, drive, stream, change):
+    localizer, estimates = localize(town, altered(stream, Odometry, change, for_s=0.01))
+    assert localizer.health.refused == {"Odometry": 1}
+    assert tracking(estimates[15:]) == estimates[15:]
+    assert errors_m(drive, estimates[15:]).max() < 0.5
+
+
+def test_gnss_on_a_clock_that_runs_ahead_does_not_end_tracking(town, stream):
+    ahead = altered(stream, Fix, lambda each: {"stamp_ns": each.stamp_ns + 2 * SECOND})
+    localizer, _ = localize(town, ahead)
+    assert "+2.0 s from the odometry's" in localizer.health.last_fault["Fix"]
+    assert localizer.estimate(localizer.now_ns).state == "tracking"
+
+
+def test_correction_fits_the_transform_in_tf_when_odometry_has_no_pose(town, drive, stream):
+    unplaced = {"position_m": (0, 0, 0), "orientation": (0, 0, 0, 1)}
+    localizer, _ = localize(town, altered(stream, Odometry, lambda _: unplaced, from_s=0))
+    (link,) = [each for each in stream if isinstance(each, Transforms)][-1].links
+    assert localizer.map_from_odom().apply(np.array(link.translation_m[:2])) == pytest.approx(
+        drive.poses[-2].xy, abs=0.5
+    )

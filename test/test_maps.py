@@ -118,7 +118,7 @@ def test_failed_build_harms_neither_the_old_pack_nor_the_source(tmp_path):
 def test_atlas_covers_its_reach_and_keeps_only_a_few_patches(town):
     atlas = Atlas([town], choose_frame([town], Origin()))
     for x_m in np.arange(0, 3000, 37.0):
-        patch = atlas.patch(np.array([x_m, -x_m]), 150)
+        patch = atlas.load(np.array([x_m, -x_m]), 150).result()
         assert np.abs(np.subtract(patch.centre_m, (x_m, -x_m))).max() + 150 <= patch.half_size_m
     assert len(atlas._patches) == atlas_module._KEPT_PATCHES
 

@@ -133,7 +133,7 @@ def test_odometry_of_another_frame_is_carried_to_the_base():
     )
     odometry = decode.odometry(message)
     assert vehicle.add_odometry(odometry) == pytest.approx((3, 1, 0.5))
-    assert vehicle.odom_from_base(odometry) == pytest.approx((5, 2, math.pi / 2))
+    assert vehicle.in_odom()[1] == pytest.approx((5, 2, math.pi / 2))
 
 
 def test_odometry_without_a_twist_moves_by_its_pose():

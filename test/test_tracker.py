@@ -177,14 +177,14 @@ def test_without_matches_it_coasts_and_then_tracks_again():
 
 def test_contradicted_place_is_given_up_promptly_for_the_right_one():
     def modes(truth, t_s):
-        wrong = Mode(truth @ Pose2(0, -30, 0), SHARP, 5.0 if t_s < 20 else -5.0)
+        wrong = Mode(truth @ Pose2(0, -30, 0), SHARP, 22.0 if t_s < 20 else -20.0)
         return [wrong] if t_s < 20 else [*only_the_truth(truth, t_s), wrong]
 
     story = Story(modes, seconds=35)
     estimates = story.play()
     assert estimates[199].state == estimates[-1].state == "tracking"
-    assert max(map(story.error_m, tracking(estimates[220:]))) < 0.1
-    assert all(story.error_m(each) < 5 * major_sigma_m(each.covariance) for each in estimates[225:])
+    assert max(map(story.error_m, tracking(estimates[204:]))) < 0.1
+    assert all(story.error_m(each) < 5 * major_sigma_m(each.covariance) for each in estimates[204:])
 
 
 def test_initial_pose_is_enough_without_gnss():

@@ -1,5 +1,6 @@
 """Every parameter, defined once. ROS declarations, default.yaml and the docs derive from here."""
 
+import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -138,9 +139,10 @@ def load_config(path: Path | None, overrides: Mapping[str, Any] | None = None) -
 def _read_yaml(path: Path) -> dict[str, Any]:
     try:
         document = yaml.safe_load(path.read_bytes()) or {}
+        json.dumps(document, default=str, skipkeys=True)  # refuses an anchor that holds itself
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}; check --config") from error
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not YAML: {' '.join(str(error).split())}") from error
     if not isinstance(document, dict):
         raise ConfigError(f"{path} must hold `name: value` settings; see config/default.yaml")

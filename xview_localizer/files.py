@@ -12,14 +12,16 @@ from xview_localizer.errors import OutputError
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
     """Yield a scratch folder whose files move into `folder` only if the block succeeds."""
-    is_new = not os.path.lexists(folder)
+    is_new, scratch = not os.path.lexists(folder), None
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-            yield Path(scratch)
-            for file in sorted(Path(scratch).iterdir()):
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as name:
+            yield (scratch := Path(name))
+            for file in sorted(scratch.iterdir()):
                 file.replace(folder / file.name)
     except OSError as error:
+        if error.filename and scratch and scratch.name not in str(error.filename):
+            raise  # an input's fault
         raise OutputError(
             f"cannot write to {folder}: {error.strerror}; choose a writable folder with free space"
         ) from error

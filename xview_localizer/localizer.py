@@ -77,7 +77,7 @@ class Localizer:
     def add(self, reading: Reading) -> None:
         """Raises an `XviewError` that says why, if the reading is of no use or of limited use."""
         if isinstance(reading, Transforms):
-            self.vehicle.rig.add(reading)
+            self.vehicle.add_transforms(reading)
         elif isinstance(reading, InitialPose):
             self._add_initial_pose(reading)
         else:
@@ -107,11 +107,10 @@ class Localizer:
         return self.tracker.estimate(stamp_ns)
 
     def map_from_odom(self) -> Pose2 | None:
-        """The correction at the latest odometry, both halves taken at its stamp."""
-        odometry = self.vehicle.odometry
-        if not odometry or not (estimate := self.estimate(odometry.stamp_ns)):
+        """The correction, with both of its halves taken at one stamp."""
+        if not (placed := self.vehicle.in_odom()) or not (estimate := self.estimate(placed[0])):
             return None
-        return estimate.map_from_base @ self.vehicle.odom_from_base(odometry).inverse()
+        return estimate.map_from_base @ placed[1].inverse()
 
     def relocalize(self) -> None:
         self.tracker.add(Forget(self.now_ns))
@@ -127,9 +126,8 @@ class Localizer:
         self._timeline = Timeline(self.config.tracking.max_delay_s)
 
     def _keep_time(self, sensor: str, stamp_ns: int) -> None:
-        if self._timeline.restarts(sensor, stamp_ns):
-            self.restart()
-        self._timeline.advance(sensor, stamp_ns)
+        if self._timeline.advance(sensor, stamp_ns):
+            self.tracker = Tracker(self.config)
         self.health.heard_ns[sensor] = stamp_ns
         self.tracker.advance(self.now_ns)
         if self._pending_pose and sensor == "odom":

@@ -23,3 +23,5 @@ def main() -> None:
         app(prog_name="xview")
     except XviewError as error:
         sys.exit(f"xview: {error}")
+    except OSError as error:
+        sys.exit(f"xview: cannot use {error.filename}: {error.strerror}; check that path")

@@ -88,8 +88,8 @@ def match(
 
     config = _configure(settings, method, model, points=points_topic, imu=imu_topic)
     listed = read_priors(priors)
-    if out.exists() and out.samefile(priors):
-        raise ConfigError(f"--out would overwrite the priors in {priors}; name another file")
+    if out.resolve() in [path.resolve() for path in (priors, bag, *maps)]:
+        raise ConfigError(f"--out would overwrite the input {out}; name another file")
     with open_recording(bag) as recording:
         packs = open_maps(maps)
         with bar("Matching") as progress:

@@ -47,9 +47,6 @@ class Atlas:
         for offset_m in product((-_LOOK_AHEAD_M, _LOOK_AHEAD_M), repeat=2):
             self.load(xy_m + offset_m, reach_m)
 
-    def patch(self, xy_m: Array, reach_m: float) -> MapPatch:
-        return self.load(xy_m, reach_m).result()
-
 
 def choose_frame(
     packs: Sequence[MapPack], origin: Origin, position: tuple[float, float] | None = None

@@ -17,6 +17,7 @@ from xview_localizer.tracking.integrity import State
 from xview_localizer.tracking.tracker import Estimate
 
 _TWIST_COVARIANCE = messages.spatial(np.diag([0.1, 0.1, 0.02]) ** 2)
+_NO_TWIST = messages.spatial(np.eye(3) * messages.UNKNOWN)
 
 
 class Outputs:
@@ -60,8 +61,9 @@ class Outputs:
             self._publishers["tf"].publish(link)
         if self._wanted("odometry"):
             odometry = Odometry(header=header, child_frame_id=frames.base, pose=pose)
-            twist, odometry.twist.covariance = odometry.twist.twist, _TWIST_COVARIANCE
-            twist.linear.x, twist.linear.y, twist.angular.z = estimate.twist
+            odometry.twist.covariance = _TWIST_COVARIANCE if estimate.twist else _NO_TWIST
+            twist = odometry.twist.twist
+            twist.linear.x, twist.linear.y, twist.angular.z = estimate.twist or (0.0, 0.0, 0.0)
             self._publishers["odometry"].publish(odometry)
         if self._wanted("fix"):
             lat, lon = frame.to_lat_lon(*estimate.map_from_base.xy)

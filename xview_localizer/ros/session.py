@@ -63,6 +63,11 @@ class Session:
                 f"sensors' stamps are {apart_ns / 1e9:+.0f} s from this node's clock; "
                 "set use_sim_time exactly when /clock is published"
             )
+        if "odom" not in problems and self._published_ns and not self.localizer.vehicle.in_odom():
+            problems["odom"] = (
+                f"nothing recent places the base in {self.localizer.config.frames.odom}, so TF is "
+                "not sent; publish that transform, or set frames.odom"
+            )
         lost = {f"lost on {topic}": count for topic, count in self._inputs.lost.items()}
         counts = {"frames dropped": self._worker.dropped, **lost}
         self._reporter.publish(self.localizer.estimate(stamp_ns), problems, counts)

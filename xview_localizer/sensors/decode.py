@@ -23,6 +23,7 @@ from xview_localizer.sensors.readings import (
 )
 
 PLANAR = np.ix_([0, 1, 5], [0, 1, 5])  # x, y and yaw within a 6 x 6 covariance
+MAX_SPEED_M_S, MAX_RATE_RAD_S = 100.0, 35.0
 _FIELD_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"], start=1))
 _IDENTITY = (0.0, 0.0, 0.0, 1.0)
 
@@ -65,7 +66,10 @@ def imu(message: Any) -> Imu:
         up = (-x, -y, -z) if message.header.frame_id.endswith("_ned") else (x, y, z)
     if message.angular_velocity_covariance[0] != -1:
         rate = _vector(message.angular_velocity, "an IMU's angular velocity")
-    return Imu(*_header(message), up, rate)
+        if max(map(abs, rate)) > MAX_RATE_RAD_S:
+            raise SensorError(f"an IMU turns at {max(map(abs, rate)):.3g} rad/s; check its units")
+    # No gyro reads exactly zero on all three axes, but a driver that has none does.
+    return Imu(*_header(message), up, rate if rate and any(rate) else None)
 
 
 def fix(message: Any) -> Fix:
@@ -76,7 +80,7 @@ def fix(message: Any) -> Fix:
         raise SensorError(f"a fix at {lat}, {lon} is not a position; check the GNSS driver")
     variance = (message.position_covariance[0] + message.position_covariance[4]) / 2
     known = message.position_covariance_type != 0 and 0 < variance < math.inf
-    return Fix(*_header(message), lat, lon, message.altitude, variance**0.5 if known else None)
+    return Fix(*_header(message), lat, lon, variance**0.5 if known else None)
 
 
 def odometry(message: Any) -> Odometry:
@@ -109,7 +113,9 @@ def transforms(message: Any) -> Transforms:
         shift, rotation = item.transform.translation, _quaternion(item.transform.rotation)
         if rotation and math.isfinite(shift.x + shift.y + shift.z):
             parent, child = _frame(item.header.frame_id), _frame(item.child_frame_id)
-            links.append(Link(parent, child, (shift.x, shift.y, shift.z), rotation))
+            links.append(
+                Link(parent, child, (shift.x, shift.y, shift.z), rotation, stamp_ns(item.header))
+            )
     return Transforms(tuple(links))
 
 

@@ -1,6 +1,6 @@
 """What the sensors say, free of ROS. Each reading is in its own sensor's frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xview_localizer.geometry.pose import Array, Pose2
 
@@ -29,7 +29,6 @@ class Imu(Stamped):
 class Fix(Stamped):
     lat: float
     lon: float
-    altitude_m: float  # may be NaN
     sigma_m: float | None  # per axis, as the receiver reports it
 
 
@@ -56,6 +55,7 @@ class Link:
     child: str
     translation_m: Vector
     rotation: Quaternion
+    stamp_ns: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True, eq=False)

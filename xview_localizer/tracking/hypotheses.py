@@ -18,7 +18,9 @@ from xview_localizer.tracking.unaided import Unaided
 GATE_SQ = 16.27  # chi-square with 3 degrees of freedom, at p = 0.001
 _VIEW_M = 20.0  # frames this far apart show different things, and count as independent
 _MEMORY_M = 200.0  # evidence fades over this, so that chance cannot pile up
-_RECENT_M = 15.0
+_RECENT_M, _ALARM_M, _MAX_RECENT = 15.0, 2.0, 3.0
+_IDLE_M_S, _ALARM_M_S = 3.0, 10.0
+CONTRADICTED = -3.0  # a frame with less evidence is no mere bad view
 _FIT_M, _FIT_S = 10.0, 20.0  # a pose error repeats until the vehicle has moved, or waited, so long
 _MISS = -5.0  # the evidence of a frame that has no mode where the hypothesis expects one
 _POOR = -1.0  # a fit with this evidence corrects the pose by half as much as a good one
@@ -88,7 +90,9 @@ def after_match(
     ]
     for mode, lead in zip(match.modes, leads or (), strict=False):
         state = Gaussian.at(mode.map_from_base, mode.covariance)
-        grown.append(Hypothesis(state, mode.evidence, mode.evidence, max(lead, 0.0)))
+        grown.append(
+            Hypothesis(state, mode.evidence, min(mode.evidence, _MAX_RECENT), max(lead, 0.0))
+        )
     if not grown:
         return ()
     priors = unaided.plausibility(np.array([hypothesis.pose for hypothesis in grown]))
@@ -146,13 +150,17 @@ def _children(
 
 
 def _credited(hypothesis: Hypothesis, evidence: float, lead: float, novelty: Novelty) -> Hypothesis:
-    fresh_m = novelty.matched_m
-    memory, recency = math.exp(-fresh_m / _MEMORY_M), math.exp(-fresh_m / _RECENT_M)
-    agrees = evidence > 0
+    fresh_m, agrees = novelty.matched_m, evidence > 0
+    # Odometry may be the thing at fault, so what is seen now counts even if it reports no distance.
+    contradicts = evidence < CONTRADICTED
+    felt_m = max(fresh_m, (_ALARM_M_S if contradicts else _IDLE_M_S) * novelty.matched_s)
+    memory = math.exp(-fresh_m / _MEMORY_M)
+    recency = math.exp(-felt_m / (_ALARM_M if contradicts else _RECENT_M))
+    views = min((felt_m if contradicts else fresh_m) / _VIEW_M, 1.0)
     return replace(
         hypothesis,
-        evidence=hypothesis.evidence * memory + evidence * min(fresh_m / _VIEW_M, 1.0),
-        recent=hypothesis.recent * recency + evidence * (1 - recency),
+        evidence=hypothesis.evidence * memory + evidence * views,
+        recent=min(hypothesis.recent * recency + evidence * (1 - recency), _MAX_RECENT),
         standing=max(hypothesis.standing * memory + lead * min(novelty.searched_m / _VIEW_M, 1), 0),
         agreed_m=hypothesis.agreed_m + agrees * min(fresh_m, _VIEW_M),
         unchecked_m=0.0 if agrees else hypothesis.unchecked_m,

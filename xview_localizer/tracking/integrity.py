@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from xview_localizer.geometry.pose import difference, major_sigma_m
 from xview_localizer.match import elsewhere
-from xview_localizer.tracking.hypotheses import Hypothesis
+from xview_localizer.tracking.hypotheses import CONTRADICTED, Hypothesis
 from xview_localizer.tracking.kalman import Gaussian
 
 _GAIN_SCORE, _KEEP_EVIDENCE = 5.0, 2.0  # in nats; it takes more to win trust than to keep it
@@ -18,7 +18,7 @@ _GAIN_LEAD, _GAIN_LEAD_SHARE, _KEEP_LEAD = 4.0, 0.3, 2.0
 _GAIN_RECENT, _KEEP_RECENT = 0.5, -2.0
 _GAIN_SIGMA_M, _KEEP_SIGMA_M = 0.8, 1.2
 _UNCHECKED_M = 50.0
-_COASTING_SIGMA_M, _CONTRADICTED = 3.0, -3.0
+_COASTING_SIGMA_M = 3.0
 
 
 class State(str, Enum):
@@ -63,7 +63,7 @@ def coasting(hypotheses: Sequence[Hypothesis], unaided: Gaussian) -> Gaussian | 
     if not last or last.sigma_m > max(major_sigma_m(unaided.covariance), _COASTING_SIGMA_M):
         return None
     # The more the map contradicts it, the more its covariance must allow for "none of these".
-    doubt = expit(2 * (_CONTRADICTED - last.recent))
+    doubt = expit(2 * (CONTRADICTED - last.recent))
     apart = difference(unaided.mean, last.state.mean)
     spread = doubt * (unaided.covariance + np.outer(apart, apart))
     return last.state._replace(covariance=last.state.covariance + spread)

@@ -66,8 +66,9 @@ class Odometer:
     def add_turn_rate(self, stamp_ns: int, rate_rad_s: float) -> None:
         self._gyro.add(stamp_ns, (rate_rad_s,), self._history_ns)
 
-    def twist(self, stamp_ns: int) -> tuple[float, ...]:
-        return self._wheels.at(stamp_ns)[1]
+    def twist(self, stamp_ns: int) -> tuple[float, ...] | None:
+        age_ns, twist = self._wheels.at(stamp_ns)
+        return twist if age_ns < _WHEELS_STALE_NS else None
 
     def motion(self, start_ns: int, end_ns: int) -> Motion:
         changes_ns = self._wheels.between(start_ns, end_ns) + self._gyro.between(start_ns, end_ns)

@@ -48,7 +48,7 @@ class Estimate:
     map_from_base: Pose2
     covariance: Array  # (3, 3) of x, y and yaw
     unaided: Pose2  # what GNSS and odometry give without the map
-    twist: tuple[float, float, float]  # speeds ahead and to the left, and the turn rate
+    twist: tuple[float, float, float] | None  # speeds ahead and to the left, and the turn rate
     odometry_scale: float  # true distance over reported distance
     gyro_bias_rad_s: float
     hypotheses: int
@@ -101,10 +101,7 @@ class Tracker:
         else:
             state, chosen = State.SEARCHING, unaided
         covariance = chosen.pose_covariance + (0 if state == State.SEARCHING else _MAP_ERROR)
-        scale, (ahead, left, rate_rad_s) = (
-            float(chosen.mean[kalman.SCALE]),
-            self.odometer.twist(stamp_ns),
-        )
+        scale, twist = float(chosen.mean[kalman.SCALE]), self.odometer.twist(stamp_ns)
         return Estimate(
             stamp_ns,
             state,
@@ -112,7 +109,7 @@ class Tracker:
             chosen.pose,
             covariance,
             unaided.pose,
-            (scale * ahead, scale * left, rate_rad_s),
+            (scale * twist[0], scale * twist[1], twist[2]) if twist else None,
             scale,
             float(chosen.mean[kalman.GYRO_BIAS]),
             len(belief.hypotheses),
