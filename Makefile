@@ -2,6 +2,7 @@ PYTHON ?= python3
 ROS_DISTRO_FOR_TESTS ?= jazzy
 BIN := .venv/bin
 ROS := .venv-ros-$(ROS_DISTRO_FOR_TESTS)
+TORCH ?= torch==2.13.0
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
 .PHONY: demo test lint generated
@@ -30,9 +31,10 @@ generated: .venv/installed
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --editable '.[dev,learned]' $(TORCH)
 	touch $@
 
 $(ROS)/installed: test/ros/install.sh requirements.txt
 	PYTHON=$(PYTHON) test/ros/install.sh $(ROS) $(ROS_DISTRO_FOR_TESTS)
+	$(ROS)/bin/pip install --quiet --disable-pip-version-check $(TORCH) safetensors transformers 'setuptools<80'
 	touch $@

@@ -16,7 +16,8 @@ from kiss_icp.kiss_icp import KissICP
 
 from xview_localizer.config import Config
 from xview_localizer.localizer import Localizer
-from xview_localizer.maps.build import build_pack, open_map
+from xview_localizer.maps.build import build_pack
+from xview_localizer.maps.sources import open_map
 from xview_localizer.replay.bag import open_recording
 from xview_localizer.sensors.decode import DECODERS
 from xview_localizer.sensors.readings import Cloud

@@ -19,7 +19,7 @@ from drives import DRIVES, MAP, SHARED, make_bag, python
 from xview_localizer.config import Config
 from xview_localizer.geometry.geodesy import WGS84
 from xview_localizer.geometry.pose import Array
-from xview_localizer.maps.build import open_map
+from xview_localizer.maps.sources import open_map
 from xview_localizer.replay import messages
 from xview_localizer.replay.bag import open_recording
 from xview_localizer.replay.recording import Record

@@ -1,8 +1,10 @@
 # Made from xview_localizer/config.py by `make generated`.
 /**:
   ros__parameters:
-    # The matcher.
+    # The matcher: `footprint`, `loc2`, `rho` or `pidloc`.
     method: "footprint"
+    # The folder of a learned method's bundle.
+    model: ""
     frames:
       # The local east-north-up frame.
       map: "map"
@@ -19,6 +21,11 @@
       fix: ""
       # The bag's odometry topic, if it has several.
       odom: ""
+      # The bag's depth topic, if it has several.
+      depth: ""
+      # The bag's camera topic, if it has several. For a ring, in a bag or live, all of its topics
+      # with commas between; each has its `camera_info` beside it.
+      image: ""
     origin:
       # Latitude of the map frame's origin.
       lat: 0.0
@@ -33,6 +40,8 @@
     search:
       # How far round the GNSS track to look for the vehicle.
       radius_m: 90.0
+      # The most guesses that `loc2` and `pidloc` try in one frame.
+      max_starts: 8
     tracking:
       # Distance over which the map must agree before `tracking` is declared.
       min_distance_m: 10.0
@@ -41,6 +50,32 @@
     footprint:
       # LiDAR returns farther than this are ignored.
       max_range_m: 60.0
+    camera:
+      # Whether images are `raw` or `rectified`. `auto` takes those whose topic has `rect` in its
+      # name as rectified.
+      image: "auto"
+      # Images are equirectangular, and need no `camera_info`.
+      panorama: false
+    depth:
+      # Where `loc2` and `pidloc` get depth: `lidar`, `topic` or `network`.
+      source: "lidar"
+      # The topic's depth is in metres, and not of some unknown scale.
+      metric: true
+      # The network: a Depth Anything folder, or its name in the Hugging Face cache.
+      model: "depth-anything/Depth-Anything-V2-Metric-Outdoor-Small-hf"
+    loc2:
+      # `weighted`, `ransac`, or with `auto` what the model's authors use.
+      solver: "auto"
+      # A frame with fewer inliers is declined.
+      min_inlier_ratio: 0.15
+    rho:
+      # Headings in a full turn.
+      rotations: 256
+    pidloc:
+      # `lm` is Levenberg-Marquardt; `auto` the model's estimator, if it has one.
+      solver: "auto"
+      # The estimator's branches that are on. `S` is the signed gradient within `D`.
+      branches: "PIDS"
     node:
       # Configure and activate without a lifecycle manager.
       autostart: true

@@ -21,3 +21,10 @@ float64 likelihood_cell
 
 float32[] scan  # x, y, z of a thinned scan, in the levelled frame
 MapPatch patch
+
+# Only from camera methods: the pictures that the network saw, as JPEG.
+uint8[] ground_image
+float32[] image_points  # column and row in it of each thing seen
+uint8[] aerial_image    # empty if the map is OpenStreetMap
+float64[3] aerial_pose  # of its middle, with x to the right
+float64 aerial_metres_per_pixel

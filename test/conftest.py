@@ -1,11 +1,15 @@
 import os
+from itertools import takewhile
 from pathlib import Path
 
+import numpy as np
 import pytest
-from helpers import SHORT_DRIVE, make_bag
+from helpers import SHORT_DRIVE, make_bag, read_rows
 from hypothesis import settings
 
+from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.maps.build import build_pack
+from xview_localizer.replay.bag import open_recording
 from xview_localizer.sim.drive import Drive
 from xview_localizer.sim.recorder import write_bag
 from xview_localizer.sim.town import DEMO_TOWN
@@ -72,3 +76,42 @@ def karlsruhe(shared):
 @pytest.fixture(scope="session")
 def main_road(shared, tmp_path_factory):
     return make_bag(shared, "main_road", "hongkong", 0, tmp_path_factory.mktemp("main_road"))
+
+
+@pytest.fixture(scope="session")
+def camera_drive(main_road, tmp_path_factory):
+    """Two seconds of main_road with three of its frames, and their priors."""
+    folder = tmp_path_factory.mktemp("camera_drive")
+    header, *rows = (main_road / "priors.csv").read_text().splitlines()
+    (folder / "priors.csv").write_text("\n".join([header, *rows[1:10:4]]))
+    kept = [int(row.split(",")[0]) for row in rows[1:10:4]]
+    with open_recording(main_road / "bag") as whole:
+        start = takewhile(
+            lambda record: record.time_ns < kept[-1] + 2e8, whole.records(whole.topics)
+        )
+        bulky = "/points", "/camera/image/compressed"
+        write_bag(
+            folder / "drive.mcap", (r for r in start if r.topic not in bulky or r.time_ns in kept)
+        )
+    return folder
+
+
+@pytest.fixture(scope="session", params=["loc2", "rho", "pidloc"])
+def learned(request, main_road, karlsruhe, tmp_path_factory):
+    """A method, a small bundle of rule-made weights, and its map: a stand-in if that is imagery."""
+    import rules
+    from scene import write_aerial
+
+    folder, start = (
+        tmp_path_factory.mktemp(request.param),
+        read_rows(main_road / "reference.csv")[0],
+    )
+    place = LocalFrame(float(start["lat"]), float(start["lon"])), 32632
+    if request.param != "rho":
+        karlsruhe = write_aerial(
+            folder / "aerial.tif",
+            place,
+            lambda xy_m: 128 + 90 * np.sin(xy_m @ [[0.1, 0.2, -0.3], [0.2, -0.15, 0.1]]),
+            200,
+        )
+    return request.param, rules.small_bundle(request.param, folder / "bundle"), karlsruhe

@@ -190,9 +190,7 @@ def test_error_reaches_the_shell_as_one_line_and_a_failure(bag, tmp_path):
         sys.executable, "-m", "xview_localizer", "replay", bag, "--map", "no.osm", "--out", tmp_path
     )
     assert result.returncode == 1
-    assert result.stderr.splitlines() == [
-        "xview: there is no map file at no.osm; give an .osm, .osm.pbf or .xvmap file"
-    ]
+    assert result.stderr.splitlines() == ["xview: there is no map file at no.osm; check the path"]
 
 
 def test_match_answers_each_prior_in_order_with_no_memory(command, town, drive, bag, tmp_path):
@@ -228,7 +226,7 @@ def test_match_answers_each_prior_in_order_with_no_memory(command, town, drive, 
         assert (int(row["stamp_ns"]), row["accepted"]) == (drive.stamps_ns[tick], "1")
         assert pose_of(row, drive.frame).near(drive.poses[tick], 0.5, 0.01)
     assert matched([400]) == rows[:1]
-    assert f"no usable scan stamped {drive.stamps_ns[5]}" in matched([5])
+    assert f"no usable frame stamped {drive.stamps_ns[5]}" in matched([5])
 
 
 def test_map_is_built_and_described(command, capsys, tmp_path):

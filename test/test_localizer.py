@@ -11,7 +11,7 @@ from xview_localizer.config import Config
 from xview_localizer.errors import MapError, SensorError
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.localizer import Localizer
-from xview_localizer.maps.build import open_map
+from xview_localizer.maps.sources import open_map
 from xview_localizer.sensors.readings import (
     Cloud,
     Fix,

@@ -12,9 +12,10 @@ from xview_localizer.errors import MapError, OutputError
 from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.maps import atlas as atlas_module
 from xview_localizer.maps.atlas import Atlas, choose_frame
-from xview_localizer.maps.build import build_pack, open_map
+from xview_localizer.maps.build import build_pack
 from xview_localizer.maps.pack import MapPack
 from xview_localizer.maps.patch import cut_patch
+from xview_localizer.maps.sources import open_map
 from xview_localizer.sim.town import write_town
 
 YARD, YARD_FRAME = ROOT / "test/data/yard.osm", LocalFrame(-33, 151)
@@ -77,7 +78,8 @@ def test_pack_is_built_once_until_its_source_changes_or_it_is_damaged(tmp_path):
         ("text.osm.pbf", b"not a map", "cannot read .* as OpenStreetMap data"),
         ("cut.osm", YARD.read_bytes()[:900], "cannot read .* as OpenStreetMap data"),
         ("empty.osm", b'<osm version="0.6"/>', "has no buildings or roads"),
-        ("photo.tif", b"II*\0" * 100, "cannot read .* as a map pack"),
+        ("photo.tif", b"II*\0" * 100, "cannot read .* as imagery"),
+        ("photo.xcf", b"gimp" * 100, "cannot read .* as a map pack"),
         ("nothing.xvmap", b"", "is not a map pack"),
     ],
 )

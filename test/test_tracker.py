@@ -10,7 +10,7 @@ from helpers import SECOND, tracking
 from xview_localizer.config import Config
 from xview_localizer.errors import SensorError
 from xview_localizer.geometry.pose import Pose2, major_sigma_m, squared_sigmas
-from xview_localizer.match import Likelihood, Match, Mode
+from xview_localizer.match import Match, Mode
 from xview_localizer.sensors.readings import InitialPose
 from xview_localizer.tracking.tracker import Forget, Tracker
 from xview_localizer.tracking.unaided import Position
@@ -56,9 +56,8 @@ class Story:
             if tick in self.events:
                 tracker.add(self.events[tick])
             if (region := tracker.region(stamp_ns)) and (modes := self.modes(truth, tick / 10)):
-                searched = Likelihood((0, 0), 1, np.zeros((1, 1))) if region.radius_m else None
                 due[tick + self.delay_ticks] = Match(
-                    stamp_ns, region, tuple(modes), likelihood=searched
+                    stamp_ns, region, tuple(modes), searched=region.radius_m > 0
                 )
             if tick in due:
                 tracker.add(due.pop(tick))

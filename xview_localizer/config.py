@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -25,12 +25,22 @@ class Frames(Group):
 
 
 class Topics(Group):
-    """Only for bags, where an empty name means the one topic of that type. Nodes are remapped."""
+    """For bags, where an empty name means the one topic of that type. Nodes are remapped."""
 
     points: str = Field(default="", description="The bag's LiDAR topic, if it has several.")
     imu: str = Field(default="", description="The bag's IMU topic, if it has several.")
     fix: str = Field(default="", description="The bag's GNSS topic, if it has several.")
     odom: str = Field(default="", description="The bag's odometry topic, if it has several.")
+    depth: str = Field(default="", description="The bag's depth topic, if it has several.")
+    image: str = Field(
+        default="",
+        description="The bag's camera topic, if it has several. For a ring, in a bag or live, all "
+        "of its topics with commas between; each has its `camera_info` beside it.",
+    )
+
+    @property
+    def images(self) -> list[str]:
+        return self.image.replace(",", " ").split()
 
 
 class Origin(Group):
@@ -62,6 +72,12 @@ class Search(Group):
         le=MAX_SEARCH_RADIUS_M,
         description="How far round the GNSS track to look for the vehicle.",
     )
+    max_starts: int = Field(
+        default=8,
+        ge=1,
+        le=1000,
+        description="The most guesses that `loc2` and `pidloc` try in one frame.",
+    )
 
 
 class Tracking(Group):
@@ -81,6 +97,60 @@ class Footprint(Group):
     )
 
 
+class Camera(Group):
+    image: Literal["auto", "raw", "rectified"] = Field(
+        default="auto",
+        description="Whether images are `raw` or `rectified`. `auto` takes those whose topic has "
+        "`rect` in its name as rectified.",
+    )
+    panorama: bool = Field(
+        default=False, description="Images are equirectangular, and need no `camera_info`."
+    )
+
+
+class Depth(Group):
+    source: Literal["lidar", "topic", "network"] = Field(
+        default="lidar",
+        description="Where `loc2` and `pidloc` get depth: `lidar`, `topic` or `network`.",
+    )
+    metric: bool = Field(
+        default=True, description="The topic's depth is in metres, and not of some unknown scale."
+    )
+    model: str = Field(
+        default="depth-anything/Depth-Anything-V2-Metric-Outdoor-Small-hf",
+        description="The network: a Depth Anything folder, or its name in the Hugging Face cache.",
+    )
+
+
+class Loc2(Group):
+    solver: Literal["auto", "weighted", "ransac"] = Field(
+        default="auto",
+        description="`weighted`, `ransac`, or with `auto` what the model's authors use.",
+    )
+    min_inlier_ratio: float = Field(
+        default=0.15, gt=0, le=1, description="A frame with fewer inliers is declined."
+    )
+
+
+class Rho(Group):
+    rotations: int = Field(
+        default=256, ge=8, le=720, multiple_of=4, description="Headings in a full turn."
+    )
+
+
+class Pidloc(Group):
+    solver: Literal["auto", "lm"] = Field(
+        default="auto",
+        description="`lm` is Levenberg-Marquardt; `auto` the model's estimator, if it has one.",
+    )
+    branches: str = Field(
+        default="PIDS",
+        pattern="^P?I?D?S?$",
+        min_length=1,
+        description="The estimator's branches that are on. `S` is the signed gradient within `D`.",
+    )
+
+
 class Node(Group):
     autostart: bool = Field(
         default=True, description="Configure and activate without a lifecycle manager."
@@ -93,7 +163,10 @@ class Node(Group):
 
 
 class Config(Group):
-    method: str = Field(default="footprint", description="The matcher.")
+    method: str = Field(
+        default="footprint", description="The matcher: `footprint`, `loc2`, `rho` or `pidloc`."
+    )
+    model: str = Field(default="", description="The folder of a learned method's bundle.")
     frames: Frames = Frames()
     topics: Topics = Topics()
     origin: Origin = Origin()
@@ -101,6 +174,11 @@ class Config(Group):
     search: Search = Search()
     tracking: Tracking = Tracking()
     footprint: Footprint = Footprint()
+    camera: Camera = Camera()
+    depth: Depth = Depth()
+    loc2: Loc2 = Loc2()
+    rho: Rho = Rho()
+    pidloc: Pidloc = Pidloc()
     node: Node = Node()
 
 

@@ -27,3 +27,7 @@ class InputError(XviewError):
 
 class OutputError(XviewError):
     """A result cannot be written."""
+
+
+class ModelError(XviewError):
+    """Weights are missing, unreadable or for another network."""

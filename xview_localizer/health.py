@@ -1,7 +1,7 @@
 """Which inputs work and why the others do not, as data for the shells to show."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from xview_localizer.errors import XviewError
@@ -9,6 +9,8 @@ from xview_localizer.errors import XviewError
 # Seconds of silence that are a fault, and what the fault costs.
 _EXPECTED = {
     "points": (3.0, "nothing can be matched to the map"),
+    "image": (3.0, "nothing can be matched to the map"),
+    "depth": (3.0, "nothing can be matched to the map"),
     "odom": (1.0, "the vehicle's motion is unknown"),
     "imu": (1.0, "scans are not levelled and turns come from the wheels"),
     "fix": (10.0, "only an initialpose can start or restart the search"),
@@ -16,7 +18,9 @@ _EXPECTED = {
 
 
 class Health:
-    def __init__(self) -> None:
+    def __init__(self, matched: Collection[str]) -> None:
+        """`matched` are the matcher's sensors."""
+        self._expected = *matched, "odom", "imu", "fix"
         self.errors: dict[str, XviewError] = {}  # by input, until its next good message
         self.used: Counter[str] = Counter()
         self.refused: Counter[str] = Counter()
@@ -37,10 +41,15 @@ class Health:
             self.errors.pop(name, None)
             self.used[name] += 1
 
+    def fault_among(self, names: Collection[str]) -> str:
+        """The last that any of these inputs had; empty if they had none."""
+        return next((self.last_fault[name] for name in names if name in self.last_fault), "")
+
     def problems(self, now_ns: int, expect_all: bool) -> dict[str, str]:
         """One line for each input at fault, which with `expect_all` includes the unheard."""
         found = {name: str(error) for name, error in self.errors.items()}
-        for name, (patience_s, cost) in _EXPECTED.items():
+        for name in self._expected:
+            patience_s, cost = _EXPECTED[name]
             if name not in self.heard_ns:
                 if expect_all:
                     found.setdefault(name, f"no message has come, so {cost}; check its topic")

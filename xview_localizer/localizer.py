@@ -7,20 +7,24 @@ from typing import NamedTuple
 
 from xview_localizer.config import Config
 from xview_localizer.errors import SensorError
-from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.geometry.pose import Pose2
 from xview_localizer.health import Health
 from xview_localizer.maps.atlas import TOWN_M, Atlas, choose_frame, require_coverage
-from xview_localizer.maps.pack import MapPack
 from xview_localizer.maps.patch import MapPatch
+from xview_localizer.maps.sources import Map, needed_maps
 from xview_localizer.match import Match, Matcher, SearchRegion
-from xview_localizer.matchers import matcher_class
-from xview_localizer.sensors.frame import Frame, level_cloud
+from xview_localizer.matchers import make_matcher
+from xview_localizer.sensors.capture import Capture, Collector
+from xview_localizer.sensors.frame import Frame
 from xview_localizer.sensors.readings import (
+    Calibration,
     Cloud,
+    Depth,
     Fix,
     Imu,
     InitialPose,
     Odometry,
+    Picture,
     Reading,
     Transforms,
 )
@@ -29,7 +33,14 @@ from xview_localizer.timeline import Timeline
 from xview_localizer.tracking.tracker import Estimate, Forget, Tracker
 from xview_localizer.tracking.unaided import Position
 
-_SENSORS = {Cloud: "points", Imu: "imu", Fix: "fix", Odometry: "odom"}
+_SENSORS = {
+    Cloud: "points",
+    Picture: "image",
+    Depth: "depth",
+    Imu: "imu",
+    Fix: "fix",
+    Odometry: "odom",
+}
 
 
 class Matched(NamedTuple):
@@ -43,23 +54,24 @@ class Job:
     """The slow part of a frame. It shares no state with the tracker, so any thread may run it."""
 
     matcher: Matcher
-    cloud: Cloud
-    level_from_lidar: Array
+    capture: Capture
     patch: Future[MapPatch]
     region: SearchRegion
 
     def run(self) -> Matched:
-        frame, patch = level_cloud(self.cloud, self.level_from_lidar), self.patch.result()
+        frame, patch = self.capture.frame(), self.patch.result()
         return Matched(frame, patch, self.matcher.match(frame, patch, self.region))
 
 
 class Localizer:
-    """Give it every reading with `add`. For a cloud, then run its `job` and `correct` by it."""
+    """Give it every reading with `add`. For a capture, run its `job` and `correct` by it."""
 
-    def __init__(self, config: Config, packs: Sequence[MapPack]) -> None:
-        self.config, self.packs = config, packs
-        self.matcher = matcher_class(config.method)(config)
-        self.vehicle, self.health = Vehicle(config.frames), Health()
+    def __init__(self, config: Config, maps: Sequence[Map]) -> None:
+        self.config, self.maps = config, maps
+        self.matcher = make_matcher(config)
+        self._matched_maps = needed_maps(maps, self.matcher.layers, config.method)
+        self.vehicle, self.health = Vehicle(config.frames), Health(self.matcher.sensors)
+        self.collector = Collector(config, self.matcher.sensors, self.vehicle, self._step)
         self.atlas: Atlas | None = None  # None until the origin is known
         self._pending_pose: InitialPose | None = None
         self._settle_origin(None)
@@ -67,20 +79,19 @@ class Localizer:
 
     def process(self, reading: Reading) -> Matched | None:
         """The whole way from a reading to a corrected belief, for callers that can wait."""
-        self.add(reading)
-        if not isinstance(reading, Cloud) or not (job := self.job(reading)):
+        if not (capture := self.add(reading)) or not (job := self.job(capture)):
             return None
         matched = job.run()
         self.correct(matched.match)
         return matched
 
-    def add(self, reading: Reading) -> None:
+    def add(self, reading: Reading) -> Capture | None:
         """Raises an `XviewError` that says why, if the reading is of no use or of limited use."""
         if isinstance(reading, Transforms):
             self.vehicle.add_transforms(reading)
         elif isinstance(reading, InitialPose):
             self._add_initial_pose(reading)
-        else:
+        elif not isinstance(reading, Calibration):
             self._keep_time(_SENSORS[type(reading)], reading.stamp_ns)
         if isinstance(reading, Odometry):
             self.tracker.odometer.add_twist(reading.stamp_ns, self.vehicle.add_odometry(reading))
@@ -88,16 +99,16 @@ class Localizer:
             self.tracker.odometer.add_turn_rate(reading.stamp_ns, rate)
         elif isinstance(reading, Fix):
             self._add_fix(reading)
+        return self.collector.add(reading)
 
-    def job(self, cloud: Cloud) -> Job | None:
-        """None if there is nothing to look for in this cloud."""
-        level_from_lidar = self.vehicle.level_from(cloud)
-        if not self.atlas or not (region := self.tracker.region(cloud.stamp_ns)):
+    def job(self, capture: Capture) -> Job | None:
+        """None if there is nothing to look for in this frame."""
+        if not self.atlas or not (region := self.tracker.region(capture.stamp_ns)):
             return None
         reach_m = self.config.search.radius_m + self.matcher.reach_m
         patch = self.atlas.load(region.centre.xy, reach_m)
         self.atlas.load_round(region.centre.xy, reach_m)
-        return Job(self.matcher, cloud, level_from_lidar, patch, region)
+        return Job(self.matcher, capture, patch, region)
 
     def correct(self, match: Match) -> None:
         if match.stamp_ns <= self.now_ns:  # or else time restarted while it was being made
@@ -125,6 +136,9 @@ class Localizer:
         self.tracker = Tracker(self.config)
         self._timeline = Timeline(self.config.tracking.max_delay_s)
 
+    def _step(self, from_ns: int, to_ns: int) -> Pose2:
+        return self.tracker.odometer.step(from_ns, to_ns)
+
     def _keep_time(self, sensor: str, stamp_ns: int) -> None:
         if self._timeline.advance(sensor, stamp_ns):
             self.tracker = Tracker(self.config)
@@ -137,17 +151,17 @@ class Localizer:
             self.tracker.add(pose if recent else replace(pose, stamp_ns=stamp_ns))
 
     def _settle_origin(self, position: tuple[float, float] | None) -> None:
-        if not self.atlas and (frame := choose_frame(self.packs, self.config.origin, position)):
-            self.atlas = Atlas(self.packs, frame)
+        if not self.atlas and (frame := choose_frame(self.maps, self.config.origin, position)):
+            self.atlas = Atlas(self.maps, frame)
 
     def _add_fix(self, fix: Fix) -> None:
-        require_coverage(self.packs, fix.lat, fix.lon, TOWN_M)
+        require_coverage(self._matched_maps, fix.lat, fix.lon, TOWN_M)
         antenna_m = self.vehicle.level_from(fix)[:2, 3]
         self._settle_origin((fix.lat, fix.lon))
         assert self.atlas
         self.tracker.add(Position.of(fix, self.atlas.frame, antenna_m, self.config.gnss))
         # Just off the map's edge, a fix still guides the vehicle.
-        require_coverage(self.packs, fix.lat, fix.lon, self.config.search.radius_m)
+        require_coverage(self._matched_maps, fix.lat, fix.lon, self.config.search.radius_m)
 
     def _add_initial_pose(self, pose: InitialPose) -> None:
         """It waits for the next odometry, which may be the first."""
@@ -160,5 +174,5 @@ class Localizer:
                 "the map is large and has no origin yet; set origin.lat and origin.lon"
             )
         lat, lon = self.atlas.frame.to_lat_lon(*pose.pose.xy)
-        require_coverage(self.packs, lat, lon, self.config.search.radius_m)
+        require_coverage(self._matched_maps, lat, lon, self.config.search.radius_m)
         self._pending_pose = pose

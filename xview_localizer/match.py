@@ -1,11 +1,12 @@
 """The contract between the matchers and the tracker."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.maps.imagery import Tile
 from xview_localizer.maps.patch import MapPatch
 from xview_localizer.sensors.frame import Frame
 
@@ -45,6 +46,14 @@ class Correspondences:
     base_m: Array = field(default_factory=lambda: np.empty((0, 2)))  # in the levelled base frame
     map_m: Array = field(default_factory=lambda: np.empty((0, 2)))  # itself, if it has no partner
     inlier: Array = field(default_factory=lambda: np.empty(0, bool))
+    image_px: Array = field(default_factory=lambda: np.empty((0, 2)))  # in the scene's `ground`
+
+
+class Scene(NamedTuple):
+    """The pictures that a network saw."""
+
+    ground: Array  # RGB bytes
+    aerial: Tile | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +73,9 @@ class Match:
     explained: float = 0.0  # the share of the frame that the best mode finds on the map
     declined: str = ""  # why this frame alone should not be trusted; its modes still count
     correspondences: Correspondences = field(default_factory=Correspondences)
-    likelihood: Likelihood | None = None  # only after a search
+    likelihood: Likelihood | None = None
+    searched: bool = False  # whether the modes are the region's best, and not just the candidates'
+    scene: Scene | None = None
 
     @property
     def accepted(self) -> bool:

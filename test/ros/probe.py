@@ -51,7 +51,9 @@ class Probe(ExitStack):
         self.listen("/localizer/fix", NavSatFix, self.fix)
         self.listen("/localizer/pose", PoseWithCovarianceStamped, self.pose)
         self.listen("/localizer/match_pose", PoseWithCovarianceStamped, self.pose)
-        self.listen("/localizer/match", Match, lambda m: {"inliers": sum(m.inliers)})
+        self.listen(
+            "/localizer/match", Match, lambda m: {"inliers": sum(m.inliers), "method": m.method}
+        )
         self.listen("/diagnostics", DiagnosticArray, self.diagnostic)
         self.node.create_subscription(TFMessage, "/tf", self.transforms, 100)
 
@@ -112,9 +114,9 @@ class Probe(ExitStack):
         options = [word for each in (f"map:={self.map_path}", *settings) for word in ("-p", each)]
         return self.start("localizer", *program, "--ros-args", "--params-file", defaults, *options)
 
-    def play(self, bag):
+    def play(self, bag, *options):
         player = self.start(
-            "play", PROGRAMS / "xview", "play", bag, "--remap", "--wait-for", "localizer"
+            "play", PROGRAMS / "xview", "play", bag, *options, "--remap", "--wait-for", "localizer"
         )
         self.until(lambda: player.poll() is not None)
         self.wait(0.5)
@@ -163,6 +165,23 @@ def slow(probe, bag):
         "use_sim_time:=true", program=(sys.executable, Path(__file__).with_name("slow_node.py"))
     )
     probe.play(bag)
+
+
+def cameras(probe, bag, method, model):
+    probe.pictures = {}
+    probe.start_localizer(
+        "use_sim_time:=true",
+        f"method:={method}",
+        f"model:={model}",
+        "search.max_starts:=1",
+        "search.radius_m:=32",
+        "rho.rotations:=16",
+    )
+    probe.start("visualizer", PROGRAMS / "visualizer")
+    probe.listen("/visualizer/correspondences", Image, probe.picture("correspondences"), 2)
+    probe.play(bag, "--rate", "0.2")
+    probe.until(lambda: len(probe.heard["/localizer/match"]) == 3 and probe.pictures, 60)
+    cv2.imwrite(str(probe.out / "correspondences.png"), probe.pictures["correspondences"])
 
 
 def faults(probe):

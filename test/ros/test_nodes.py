@@ -13,7 +13,7 @@ from helpers import ROOT, copy_checkout, read_rows, run, succeed, xview
 
 from xview_localizer.geometry.geodesy import WGS84
 from xview_localizer.geometry.pose import Pose2
-from xview_localizer.viz.pictures import INLIER
+from xview_localizer.viz.canvas import INLIER
 
 pytestmark = pytest.mark.ros
 # DDS discovery would otherwise reach every network that the machine is on.
@@ -177,3 +177,17 @@ def test_node_that_cannot_start_says_why_in_one_line(workspace, town, tmp_path, 
     heard = probe(workspace, "refused", tmp_path, town.path, setting)
     assert heard["exits"][0]["code"] == 1
     assert cause in (tmp_path / "localizer.log").read_text().splitlines()[-1]
+
+
+@pytest.mark.real_data
+def test_three_camera_frames_run_through_each_learned_method(
+    workspace, camera_drive, learned, tmp_path
+):
+    """With rule-made weights, this checks only the plumbing."""
+    method, model, map_path = learned
+    heard = probe(
+        workspace, "cameras", tmp_path, map_path, camera_drive / "drive.mcap", method, model
+    )
+    assert column(heard["/localizer/match"], "method").tolist() == [method] * 3
+    assert "tracking" not in column(heard["/localizer/status"], "state")
+    assert cv2.imread(str(tmp_path / "correspondences.png"))[:300].std() > 30  # the photograph

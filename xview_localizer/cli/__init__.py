@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from xview_localizer.cli import drives, maps
+from xview_localizer.cli import drives, maps, models
 from xview_localizer.errors import XviewError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 for command in (drives.demo, drives.replay, drives.match, drives.play):
     app.command()(command)
 app.add_typer(maps.app, name="map")
+app.add_typer(models.app, name="model")
 
 
 def main() -> None:

@@ -15,12 +15,15 @@ if TYPE_CHECKING:
     from xview_localizer.config import Config
 
 Bag = Annotated[Path, Argument(help="A ROS 2 or ROS 1 bag, or a KITTI raw drive's folder.")]
-Maps = Annotated[list[Path], Option("--map", help="A map pack or an OSM file. May be repeated.")]
-Method = Annotated[str | None, Option(help="The matcher; footprint by default.")]
+Maps = Annotated[
+    list[Path], Option("--map", help="A map pack, an OSM file or imagery. May be repeated.")
+]
+Method = Annotated[str | None, Option(help="footprint (the default), loc2, rho or pidloc.")]
 Model = Annotated[Path | None, Option(help="Weights, for a method that takes them.")]
 Settings = Annotated[Path | None, Option("--config", help="Settings, as in config/default.yaml.")]
 Folder = Annotated[Path, Option(help="The folder for the results.")]
 Topic = Annotated[str | None, Option(help="Which topic, if the bag has several of this type.")]
+Images = Annotated[str | None, Option(help="Which camera, or a ring's topics with commas between.")]
 
 
 def demo(
@@ -29,12 +32,17 @@ def demo(
     seed: Annotated[int, Option(min=0, help="Chooses the route and the sensors' errors.")] = 0,
 ) -> None:
     """Simulate a drive through a made-up town, and localize it."""
+    from xview_localizer.maps.build import open_pack
     from xview_localizer.sim.drive import Drive, Scenario
     from xview_localizer.sim.recorder import write_bag
     from xview_localizer.sim.town import DEMO_TOWN
 
     config = _configure(None, method, None)
-    drive = Drive(open_maps([DEMO_TOWN])[0], Scenario(seed))
+    if config.method != "footprint":
+        raise ConfigError(
+            f"the demo simulates no camera, so it cannot run {config.method}; use footprint"
+        )
+    drive = Drive(open_pack(DEMO_TOWN), Scenario(seed))
     with staged(out) as stage:
         with bar("Simulating") as progress:
             write_bag(stage / "demo.mcap", drive.records(progress))
@@ -59,10 +67,12 @@ def replay(
     imu_topic: Topic = None,
     fix_topic: Topic = None,
     odom_topic: Topic = None,
+    image_topic: Images = None,
+    depth_topic: Topic = None,
 ) -> None:
     """Run the localizer over a recording, causally and repeatably."""
     topics = {"points": points_topic, "imu": imu_topic, "fix": fix_topic, "odom": odom_topic}
-    config = _configure(settings, method, model, **topics)
+    config = _configure(settings, method, model, image=image_topic, depth=depth_topic, **topics)
     with staged(out) as stage:
         summary = _replay(bag, maps, config, reference, stage, report)
         if not report:
@@ -80,20 +90,24 @@ def match(
     settings: Settings = None,
     points_topic: Topic = None,
     imu_topic: Topic = None,
+    odom_topic: Topic = None,
+    image_topic: Images = None,
+    depth_topic: Topic = None,
 ) -> None:
     """Match each listed frame alone, with no memory of the others."""
     from xview_localizer.replay.bag import open_recording
     from xview_localizer.replay.single import match_frames
     from xview_localizer.replay.tables import read_priors
 
-    config = _configure(settings, method, model, points=points_topic, imu=imu_topic)
+    topics = {"points": points_topic, "imu": imu_topic, "odom": odom_topic, "depth": depth_topic}
+    config = _configure(settings, method, model, image=image_topic, **topics)
     listed = read_priors(priors)
     if out.resolve() in [path.resolve() for path in (priors, bag, *maps)]:
         raise ConfigError(f"--out would overwrite the input {out}; name another file")
     with open_recording(bag) as recording:
-        packs = open_maps(maps)
+        opened = open_maps(maps)
         with bar("Matching") as progress:
-            matches = match_frames(recording, packs, listed, config, out, progress)
+            matches = match_frames(recording, opened, listed, config, out, progress)
     print(f"Accepted {sum(each.accepted for each in matches)} of {len(matches)} frames. See {out}")
 
 
@@ -110,7 +124,7 @@ def play(
 ) -> None:
     """Publish a recording and /clock on ROS 2, for machines without rosbag2."""
     from xview_localizer.replay.bag import open_recording
-    from xview_localizer.replay.recording import SENSOR_TYPES, choose_inputs
+    from xview_localizer.replay.recording import node_names
 
     with open_recording(bag) as recording:
         try:
@@ -120,7 +134,7 @@ def play(
                 f"playing needs ROS 2 ({error}); source its setup.bash, or use `xview replay`"
             ) from error
         topics = _configure(settings, None, None).topics
-        names = choose_inputs(recording, topics, [], SENSOR_TYPES) if remap else {}
+        names = node_names(recording, topics) if remap else {}
         with bar("Playing") as progress:
             publish(recording, names, rate, wait_for, progress)
 
@@ -129,14 +143,9 @@ def _configure(
     path: Path | None, method: str | None, model: Path | None, **topics: str | None
 ) -> "Config":
     from xview_localizer.config import load_config
-    from xview_localizer.matchers import matcher_class
 
-    options = {"method": method} | {f"topics.{name}": topic for name, topic in topics.items()}
-    config = load_config(path, {name: value for name, value in options.items() if value})
-    matcher_class(config.method)
-    if model:
-        raise ConfigError(f"the method {config.method} takes no weights; leave out --model")
-    return config
+    options = {"method": method, "model": model} | {f"topics.{k}": v for k, v in topics.items()}
+    return load_config(path, {name: str(value) for name, value in options.items() if value})
 
 
 def _replay(
@@ -153,9 +162,9 @@ def _replay(
 
     truth = read_reference(reference) if reference else None
     with open_recording(bag) as recording:
-        packs = open_maps(maps)
+        opened = open_maps(maps)
         with bar("Localizing") as progress:
-            return run.replay(recording, packs, config, stage, truth, report, progress)
+            return run.replay(recording, opened, config, stage, truth, report, progress)
 
 
 def _print_summary(summary: dict[str, Any], result: Path) -> None:

@@ -9,7 +9,7 @@ import typer
 from xview_localizer.cli.progress import bar
 
 if TYPE_CHECKING:
-    from xview_localizer.maps.pack import MapPack
+    from xview_localizer.maps.sources import Map
 
 app = typer.Typer(help="Make and inspect map packs.", no_args_is_help=True)
 
@@ -33,28 +33,36 @@ def build(
 
 
 @app.command()
-def info(path: Annotated[Path, typer.Argument(help="A pack, or an OpenStreetMap file.")]) -> None:
+def info(path: Annotated[Path, typer.Argument(help="A pack, an OSM file or imagery.")]) -> None:
     """Say what a map holds and covers."""
     _describe(*open_maps([path]))
 
 
-def open_maps(paths: Sequence[Path]) -> list["MapPack"]:
-    from xview_localizer.maps.build import open_map
+def open_maps(paths: Sequence[Path]) -> list["Map"]:
+    from xview_localizer.maps.sources import open_map
 
     with bar("Preparing the map") as progress:
         return [open_map(path, progress) for path in paths]
 
 
-def _describe(pack: "MapPack") -> None:
-    bounds, (width_m, height_m) = pack.info.bounds, pack.info.bounds.size_m
+def _describe(described: "Map") -> None:
+    from xview_localizer.maps.pack import MapPack
+
+    bounds, (width_m, height_m) = described.info.bounds, described.info.bounds.size_m
     rows = {
-        "pack": f"{pack.path} (format {pack.version}, {pack.path.stat().st_size / 1e6:.1f} MB)",
-        "source": f"{pack.info.source}, packed on {pack.info.built}",
+        "source": described.info.source,
         "latitude": f"{bounds.south:.5f} to {bounds.north:.5f} ({height_m / 1e3:.1f} km)",
         "longitude": f"{bounds.west:.5f} to {bounds.east:.5f} ({width_m / 1e3:.1f} km)",
-        "buildings": f"{pack.info.buildings:,}",
-        "features": f"{pack.info.features:,} in {pack.info.tiles:,} tiles",
-        "credit": pack.info.attribution,
+        "credit": described.info.attribution or "not stated",
     }
+    if isinstance(described, MapPack):
+        info, size_mb = described.info, described.path.stat().st_size / 1e6
+        rows["pack"] = (
+            f"{described.path} (format {described.version}, {size_mb:.1f} MB, {info.built})"
+        )
+        rows["buildings"] = f"{info.buildings:,}"
+        rows["features"] = f"{info.features:,} in {info.tiles:,} tiles"
+    else:
+        rows["imagery"] = f"{described.info.metres_per_pixel:.2f} m per pixel"
     for name, value in rows.items():
         print(f"{name:<10} {value}")

@@ -69,3 +69,10 @@ class Pose2(NamedTuple):
     def __matmul__(self, other: "Pose2") -> "Pose2":
         x_m, y_m = self.apply(other.xy)
         return Pose2(float(x_m), float(y_m), wrap(self.yaw_rad + other.yaw_rad))
+
+
+def carried(covariance: Array, pose: Pose2, step: Pose2) -> Array:
+    """The covariance of `pose @ step`, from that of `pose`."""
+    x_m, y_m = (pose @ step).xy - pose.xy
+    jacobian = np.array([[1, 0, -y_m], [0, 1, x_m], [0, 0, 1]])
+    return np.asarray(jacobian @ covariance @ jacobian.T)

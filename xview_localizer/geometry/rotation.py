@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from xview_localizer.geometry.pose import Array
+from xview_localizer.geometry.pose import Array, Pose2
 
 
 def matrix_of(quaternion_xyzw: Sequence[float]) -> Array:
@@ -18,6 +18,10 @@ def transform_of(translation_m: Sequence[float], quaternion_xyzw: Sequence[float
     transform = np.eye(4)
     transform[:3, :3], transform[:3, 3] = matrix_of(quaternion_xyzw), translation_m
     return transform
+
+
+def planar_transform(pose: Pose2) -> Array:
+    return transform_of((pose.x_m, pose.y_m, 0), yaw_quaternion(pose.yaw_rad))
 
 
 def yaw_quaternion(yaw_rad: float) -> tuple[float, float, float, float]:

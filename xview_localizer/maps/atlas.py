@@ -10,8 +10,8 @@ from xview_localizer.config import Origin
 from xview_localizer.errors import MapError
 from xview_localizer.geometry.geodesy import Bounds, LocalFrame
 from xview_localizer.geometry.pose import Array
-from xview_localizer.maps.pack import MapPack
 from xview_localizer.maps.patch import MapPatch, cut_patch
+from xview_localizer.maps.sources import Map
 
 TOWN_M = 50_000.0
 _STEP_M = 100.0
@@ -22,8 +22,8 @@ _KEPT_PATCHES = 10
 class Atlas:
     """Patches lie on a fixed grid, so what a position gets never depends on timing."""
 
-    def __init__(self, packs: Sequence[MapPack], frame: LocalFrame) -> None:
-        self.packs, self.frame = packs, frame
+    def __init__(self, maps: Sequence[Map], frame: LocalFrame) -> None:
+        self.maps, self.frame = maps, frame
         self._patches: OrderedDict[tuple[int, ...], Future[MapPatch]] = OrderedDict()
         self._loader = ThreadPoolExecutor(1, "map")
 
@@ -35,7 +35,7 @@ class Atlas:
         if key not in self._patches:
             centre_m, half_size_m = (column * _STEP_M, row * _STEP_M), half_steps * _STEP_M / 2
             self._patches[key] = self._loader.submit(
-                cut_patch, self.packs, self.frame, centre_m, half_size_m
+                cut_patch, self.maps, self.frame, centre_m, half_size_m
             )
             if len(self._patches) > _KEPT_PATCHES:
                 self._patches.popitem(last=False)
@@ -49,20 +49,20 @@ class Atlas:
 
 
 def choose_frame(
-    packs: Sequence[MapPack], origin: Origin, position: tuple[float, float] | None = None
+    maps: Sequence[Map], origin: Origin, position: tuple[float, float] | None = None
 ) -> LocalFrame | None:
     """A town's own middle keeps `map` the same from run to run. A country needs a position."""
     if origin.lat or origin.lon:
         return LocalFrame(origin.lat, origin.lon)
-    west, south, east, north = zip(*(pack.info.bounds for pack in packs), strict=True)
+    west, south, east, north = zip(*(each.info.bounds for each in maps), strict=True)
     bounds = Bounds(min(west), min(south), max(east), max(north))
     if max(bounds.size_m) < TOWN_M:
         return LocalFrame(*bounds.centre)
     return LocalFrame(*position) if position else None
 
 
-def require_coverage(packs: Sequence[MapPack], lat: float, lon: float, margin_m: float) -> None:
-    gap_m, source = min((pack.info.bounds.gap_m(lat, lon), pack.info.source) for pack in packs)
+def require_coverage(maps: Sequence[Map], lat: float, lon: float, margin_m: float) -> None:
+    gap_m, source = min((each.info.bounds.gap_m(lat, lon), each.info.source) for each in maps)
     if not gap_m <= margin_m:
         raise MapError(
             f"position {lat:.5f}, {lon:.5f} is {gap_m:,.0f} m outside the map {source}; "

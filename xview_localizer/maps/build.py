@@ -33,7 +33,7 @@ _BATCH = 5000
 _MAX_SHAPE_DEG = 0.25
 
 
-def open_map(path: Path, progress: Progress | None = None) -> MapPack:
+def open_pack(path: Path, progress: Progress | None = None) -> MapPack:
     """Open a pack, or an OpenStreetMap file through a pack that is built once and cached."""
     _require_file(path)
     if not path.name.lower().endswith(osm.SUFFIXES):
@@ -71,7 +71,7 @@ def build_pack(source: Path, out: Path, progress: Progress | None = None) -> Map
 
 def _require_file(path: Path) -> None:
     if not path.is_file():
-        raise MapError(f"there is no map file at {path}; give an .osm, .osm.pbf or {SUFFIX} file")
+        raise MapError(f"there is no map file at {path}; check the path")
 
 
 def _sort_into_tiles(

@@ -8,8 +8,10 @@ import numpy as np
 import shapely
 
 from xview_localizer.geometry.geodesy import Bounds, LocalFrame
-from xview_localizer.geometry.pose import Array
-from xview_localizer.maps.pack import MapPack
+from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.maps.imagery import Tile, cut_tile
+from xview_localizer.maps.pack import MapPack, Record
+from xview_localizer.maps.sources import Map, imagery_among
 
 _WITHOUT_WALLS = {"no", "roof", "carport", "bridge", "canopy"}
 _FOOTWAYS = {"path", "footway", "cycleway", "steps", "bridleway", "corridor", "pedestrian"}
@@ -26,6 +28,13 @@ class MapPatch:
     rings: list[Array]  # closed (N, 2) building outlines and courtyards; fill them even-odd
     roads: Array
     footways: Array
+    # For pictures of the map, which each matcher cuts at its own scale and heading.
+    maps: Sequence[Map] = ()
+    frame: LocalFrame | None = None
+
+    def imagery(self, pose: Pose2, size_px: int, metres_per_pixel: float) -> Tile:
+        assert self.frame
+        return cut_tile(imagery_among(self.maps), self.frame, pose, size_px, metres_per_pixel)
 
     @property
     def outlines(self) -> Array:
@@ -35,12 +44,11 @@ class MapPatch:
 
 
 def cut_patch(
-    packs: Sequence[MapPack], frame: LocalFrame, centre_m: tuple[float, float], half_size_m: float
+    maps: Sequence[Map], frame: LocalFrame, centre_m: tuple[float, float], half_size_m: float
 ) -> MapPatch:
     """Every building and way that touches the square, whole."""
     square = shapely.box(*np.subtract(centre_m, half_size_m), *np.add(centre_m, half_size_m))
-    box = _degrees_round(frame, shapely.get_coordinates(square))
-    records = [record for pack in packs for record in pack.records(box)]
+    records = records_round(maps, frame, centre_m, half_size_m)
 
     def shapes(wkb_hex: list[str], dimension: int) -> Array:
         found = shapely.from_wkb(np.array([bytes.fromhex(text) for text in wkb_hex], object))
@@ -57,13 +65,20 @@ def cut_patch(
         rings=[shapely.get_coordinates(ring) for ring in rings],
         roads=_edges(shapes([wkb for kind, wkb in ways if kind not in _FOOTWAYS], 1)),
         footways=_edges(shapes([wkb for kind, wkb in ways if kind in _FOOTWAYS], 1)),
+        maps=maps,
+        frame=frame,
     )
 
 
-def _degrees_round(frame: LocalFrame, corners_m: Array) -> Bounds:
+def records_round(
+    maps: Sequence[Map], frame: LocalFrame, centre_m: tuple[float, float], half_size_m: float
+) -> list[Record]:
+    """At least everything that touches a square."""
+    corners_m = half_size_m * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) + centre_m
     lat, lon = frame.to_lat_lon(*corners_m.T)
     lon = np.unwrap(lon, period=360)
-    return Bounds(lon.min(), lat.min(), lon.max(), lat.max())
+    box = Bounds(lon.min(), lat.min(), lon.max(), lat.max())
+    return [record for each in maps if isinstance(each, MapPack) for record in each.records(box)]
 
 
 def _has_walls(tags: dict[str, str]) -> bool:

@@ -1,19 +1,55 @@
 """The matchers, by name. Each is imported only when chosen, with whatever it depends on."""
 
-from collections.abc import Callable
+from pathlib import Path
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 from xview_localizer.config import Config
-from xview_localizer.errors import ConfigError
+from xview_localizer.errors import ConfigError, ModelError
 from xview_localizer.match import Matcher
 
+if TYPE_CHECKING:
+    from xview_localizer.runtime.bundle import Description
+
+# By folder: the class, and whether it has weights. One that has also has `importer.convert`.
 METHODS = {
-    "footprint": "xview_localizer.matchers.footprint:FootprintMatcher",
+    "footprint": ("FootprintMatcher", False),
+    "loc2": ("Loc2Matcher", True),
+    "rho": ("RhoMatcher", True),
+    "pidloc": ("PidlocMatcher", True),
 }
 
 
-def matcher_class(method: str) -> Callable[[Config], Matcher]:
-    if method not in METHODS:
-        raise ConfigError(f"there is no method {method!r}; choose {' or '.join(METHODS)}")
-    found: Callable[[Config], Matcher] = resolve_name(METHODS[method])
-    return found
+def make_matcher(config: Config) -> Matcher:
+    if config.method not in METHODS:
+        raise ConfigError(f"there is no method {config.method!r}; choose {' or '.join(METHODS)}")
+    name, learned = METHODS[config.method]
+    if config.model and not learned:
+        raise ConfigError(f"the method {config.method} takes no weights; leave out the model")
+    matcher: Matcher = _imported(f"matchers.{config.method}:{name}")(config)
+    return matcher
+
+
+def import_checkpoint(path: Path, out: Path, variant: str, backbone: str) -> "Description":
+    """Write a bundle for whichever method the checkpoint belongs to."""
+    content = _imported("runtime.checkpoint:read_checkpoint")(path)
+    for method, (_, learned) in METHODS.items():
+        if learned and (
+            bundle := _imported(f"matchers.{method}.importer:convert")(
+                content, path, variant, backbone
+            )
+        ):
+            description: Description = _imported("runtime.bundle:save_bundle")(bundle, out)
+            return description
+    raise ModelError(
+        f"{path} is not a checkpoint of Loc², OrienterNet, RHO or SIBCL; see docs/models.md"
+    )
+
+
+def _imported(name: str) -> Any:
+    try:
+        return resolve_name(f"xview_localizer.{name}")
+    except ModuleNotFoundError as error:
+        raise ModelError(
+            f"learned methods need {error.name}; run `pip install '.[learned]'` in the checkout"
+        ) from error

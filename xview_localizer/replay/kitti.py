@@ -14,8 +14,16 @@ from scipy.spatial.transform import Rotation
 from xview_localizer.errors import InputError
 from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.replay import messages
-from xview_localizer.replay.recording import SENSOR_TYPES, TF_TYPE, Record, Topic
+from xview_localizer.replay.recording import (
+    IMAGE_TYPES,
+    INFO_TYPE,
+    SENSOR_TYPES,
+    TF_TYPE,
+    Record,
+    Topic,
+)
 
+_IMAGE, _INFO = "/camera/image_rect/compressed", "/camera/camera_info"
 # Columns of an OXTS record.
 _POSITION, _ROLL, _PITCH, _AHEAD, _LEFT = slice(0, 3), 3, 4, 8, 9
 _BODY_RATES, _UPWARD_RATE, _ACCURACY = slice(17, 20), 22, 23
@@ -29,18 +37,29 @@ class KittiDrive:
                 self._files("oxts", "txt"),
                 self._files("velodyne_points", "bin"),
             )
-            self._base_from_lidar = np.linalg.inv(self._calibration())
+            self._mounts = {"velodyne": np.linalg.inv(self._transform("calib_imu_to_velo.txt"))}
+            self._images = self._files("image_02", "png") if (path / "image_02").is_dir() else []
+            if self._images:
+                self._add_camera()
         self.topics = {
             "/tf_static": Topic(TF_TYPE, 1),
             "/tf": Topic(TF_TYPE, len(self._oxts)),
             **{f"/{name}": Topic(kind, len(self._oxts)) for name, kind in SENSOR_TYPES.items()},
             "/points": Topic(SENSOR_TYPES["points"], len(self._scans)),
         }
+        if self._images:
+            self.topics[_IMAGE] = Topic(IMAGE_TYPES[1], len(self._images))
+            self.topics[_INFO] = Topic(INFO_TYPE, len(self._images))
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         start_ns = min(self._oxts[0][0], self._scans[0][0])
-        mounts = messages.transforms(start_ns, messages.BASE, {"velodyne": self._base_from_lidar})
-        streams = [Record(start_ns, "/tf_static", mounts)], self._navigation(), self._clouds()
+        mounts = messages.transforms(start_ns, messages.BASE, self._mounts)
+        streams = (
+            [Record(start_ns, "/tf_static", mounts)],
+            self._navigation(),
+            self._clouds(),
+            self._pictures() if _IMAGE in topics else (),
+        )
         with self._reading():
             merged = heapq.merge(*streams, key=lambda record: record.time_ns)
             yield from (record for record in merged if record.topic in topics)
@@ -53,6 +72,15 @@ class KittiDrive:
         for stamp_ns, file in self._scans:
             points_m = np.fromfile(file, "<f4").reshape(-1, 4)[:, :3]
             yield Record(stamp_ns, "/points", messages.cloud(stamp_ns, "velodyne", points_m))
+
+    def _pictures(self) -> Iterator[Record]:
+        for stamp_ns, file in self._images:
+            yield Record(stamp_ns, _INFO, messages.camera_info(stamp_ns, "camera", *self._lens))
+            yield Record(
+                stamp_ns,
+                _IMAGE,
+                messages.compressed_image(stamp_ns, "camera", "png", np.fromfile(file, np.uint8)),
+            )
 
     def _navigation(self) -> Iterator[Record]:
         pose, twist, previous_ns = Pose2(), np.zeros(3), self._oxts[0][0]
@@ -80,13 +108,25 @@ class KittiDrive:
             (int(t.astype(int)), f) for t, f in zip(stamps, files, strict=True) if not np.isnat(t)
         ]
 
-    def _calibration(self) -> Array:
-        text = (self.path.resolve().parent / "calib_imu_to_velo.txt").read_text()
-        values = {line[0]: line[2:].split() for line in text.splitlines() if line[1:2] == ":"}
-        lidar_from_base = np.eye(4)
-        lidar_from_base[:3, :3] = np.array(values["R"], float).reshape(3, 3)
-        lidar_from_base[:3, 3] = np.array(values["T"], float)
-        return lidar_from_base
+    def _add_camera(self) -> None:
+        """The left colour camera, as a stereo twin of the rectified reference camera."""
+        values, rectified_from_reference = self._calibration("calib_cam_to_cam.txt"), np.eye(4)
+        rectified_from_reference[:3, :3] = values["R_rect_00"].reshape(3, 3)
+        camera_from_lidar = rectified_from_reference @ self._transform("calib_velo_to_cam.txt")
+        self._mounts["camera"] = self._mounts["velodyne"] @ np.linalg.inv(camera_from_lidar)
+        width, height = values["S_rect_02"].astype(int).tolist()
+        self._lens = width, height, values["P_rect_02"].reshape(3, 4)
+
+    def _transform(self, name: str) -> Array:
+        values = self._calibration(name)
+        return np.asarray(np.r_[np.c_[values["R"].reshape(3, 3), values["T"]], [[0, 0, 0, 1]]])
+
+    def _calibration(self, name: str) -> dict[str, Array]:
+        lines = (
+            line.partition(":")
+            for line in (self.path.resolve().parent / name).read_text().splitlines()
+        )
+        return {key: np.array(text.split(), float) for key, _, text in lines if key != "calib_time"}
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

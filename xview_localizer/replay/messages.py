@@ -8,7 +8,7 @@ from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
 from xview_localizer.geometry.pose import Array, Pose2
-from xview_localizer.geometry.rotation import transform_of, yaw_quaternion
+from xview_localizer.geometry.rotation import planar_transform, yaw_quaternion
 
 STORE = get_typestore(Stores.ROS2_JAZZY)
 BASE = "base_link"
@@ -24,6 +24,25 @@ def cloud(stamp_ns: int, frame_id: str, points_m: Array) -> Any:
     fields = [_make("sensor_msgs/PointField", axis, 4 * k, 7, 1) for k, axis in enumerate("xyz")]
     layout = 1, len(points_m), fields, False, 12, len(data)
     return _make("sensor_msgs/PointCloud2", _header(stamp_ns, frame_id), *layout, data, False)
+
+
+def compressed_image(stamp_ns: int, frame_id: str, kind: str, data: Array) -> Any:
+    return _make("sensor_msgs/CompressedImage", _header(stamp_ns, frame_id), kind, data)
+
+
+def camera_info(stamp_ns: int, frame_id: str, width: int, height: int, projection: Array) -> Any:
+    """Of a camera without distortion, from its 3 x 4 projection."""
+    lens = (
+        "plumb_bob",
+        np.zeros(5),
+        projection[:, :3].ravel(),
+        np.eye(3).ravel(),
+        projection.ravel(),
+    )
+    whole = _make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
+    return _make(
+        "sensor_msgs/CameraInfo", _header(stamp_ns, frame_id), height, width, *lens, 0, 0, whole
+    )
 
 
 def imu(stamp_ns: int, frame_id: str, attitude: Rotation, rate_rad_s: Numbers) -> Any:
@@ -69,7 +88,7 @@ def transforms(stamp_ns: int, parent: str, parent_from: Mapping[str, Array]) -> 
 
 
 def odom_transform(stamp_ns: int, pose: Pose2) -> Any:
-    odom_from_base = transform_of((pose.x_m, pose.y_m, 0), yaw_quaternion(pose.yaw_rad))
+    odom_from_base = planar_transform(pose)
     return transforms(stamp_ns, "odom", {BASE: odom_from_base})
 
 

@@ -1,11 +1,13 @@
 """What every recording offers, and which of its topics feed the localizer."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from xview_localizer.config import Topics
 from xview_localizer.errors import InputError
+from xview_localizer.sensors.images import camera_info_beside
 
 SENSOR_TYPES = {
     "points": "sensor_msgs/msg/PointCloud2",
@@ -13,6 +15,8 @@ SENSOR_TYPES = {
     "fix": "sensor_msgs/msg/NavSatFix",
     "odom": "nav_msgs/msg/Odometry",
 }
+IMAGE_TYPES = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
+INFO_TYPE = "sensor_msgs/msg/CameraInfo"
 TF_TYPE = "tf2_msgs/msg/TFMessage"
 POSE_TYPE = "geometry_msgs/msg/PoseWithCovarianceStamped"
 
@@ -50,17 +54,50 @@ def choose_inputs(
         if (msgtype, name) in ((TF_TYPE, "tf"), (TF_TYPE, "tf_static"), (POSE_TYPE, "initialpose")):
             inputs[topic] = name
     for sensor in (*needed, *optional):
-        msgtype, chosen = SENSOR_TYPES[sensor], getattr(wanted, sensor)
-        offered = [name for name, topic in recording.topics.items() if topic.msgtype == msgtype]
-        fitting = [name for name in offered if not chosen or name.strip("/") == chosen.strip("/")]
-        if len(fitting) == 1:
-            inputs[fitting[0]] = sensor
-        elif offered:
-            fault = f"no {msgtype} topic {chosen}" if chosen else f"several {msgtype} topics"
+        offered = [
+            name for name, topic in recording.topics.items() if _carries(sensor, name, topic)
+        ]
+        chosen = [
+            "/" + name.strip("/") for name in getattr(wanted, sensor).replace(",", " ").split()
+        ]
+        by_path = {"/" + name.strip("/"): name for name in offered}
+        msgtype = SENSOR_TYPES.get(sensor, sensor)
+        unknown = [name for name in chosen if name not in by_path]
+        if offered and (unknown or (not chosen and offered[1:])):
+            fault = f"no {msgtype} topic {unknown[0]}" if unknown else f"several {msgtype} topics"
             raise InputError(
                 f"{recording.path} has {fault}; choose from {', '.join(offered)} "
                 f"with --{sensor}-topic"
             )
-        elif chosen or sensor in needed:
+        if not offered and (chosen or sensor in needed):
             raise InputError(f"{recording.path} has no {msgtype} messages; record `{sensor}` too")
+        inputs |= dict.fromkeys([by_path[name] for name in chosen] or offered, sensor)
+    infos = [name for name, topic in recording.topics.items() if topic.msgtype == INFO_TYPE]
+    for image in topics_of(inputs, "image"):
+        if (info := camera_info_beside(image)) in infos or len(infos) == 1:
+            inputs[info if info in infos else infos[0]] = "camera_info"
     return inputs
+
+
+def node_names(recording: Recording, wanted: Topics) -> dict[str, str]:
+    """What to rename a recording's topics to, so that the node hears them with no remapping."""
+    inputs = choose_inputs(recording, wanted, [], SENSOR_TYPES)
+    # The node finds a named camera by itself, and says so if it needs one and has none.
+    for sensor in ["depth"] if wanted.image else ["depth", "image"]:
+        with suppress(InputError):
+            inputs |= choose_inputs(recording, wanted, [], [sensor])
+    return {
+        topic: "/image_rect" if name == "image" and "rect" in topic else f"/{name}"
+        for topic, name in inputs.items()
+        if name not in ("tf", "tf_static")
+    }
+
+
+def topics_of(inputs: Mapping[str, str], sensor: str) -> list[str]:
+    return [topic for topic, name in inputs.items() if name == sensor]
+
+
+def _carries(sensor: str, name: str, topic: Topic) -> bool:
+    if sensor in SENSOR_TYPES:
+        return topic.msgtype == SENSOR_TYPES[sensor]
+    return topic.msgtype in IMAGE_TYPES and ("depth" in name.lower()) == (sensor == "depth")

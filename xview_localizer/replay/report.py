@@ -9,16 +9,19 @@ import cv2
 import jinja2
 import numpy as np
 
-from xview_localizer.geometry.pose import Array
+from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.localizer import Matched
 from xview_localizer.maps.atlas import Atlas
+from xview_localizer.maps.imagery import cut_tile
 from xview_localizer.maps.patch import cut_patch
+from xview_localizer.maps.sources import imagery_among
 from xview_localizer.replay.metrics import Errors
 from xview_localizer.replay.trajectory import Trajectory
 from xview_localizer.viz.pictures import draw_correspondences, thin_scan
 
 _MARGIN_M, _CELL_M = 50.0, 200.0
 _MAX_POINTS, _MAX_CELLS = 6000, 400  # beyond these a browser crawls, and the detail is lost anyway
+_AERIAL_PX, _AERIAL_M = 1400, 2000.0
 _CHART_WIDTH, _CHART_HEIGHT, _CHART_DECADES = 1000, 180, (-1, 2)
 
 
@@ -33,7 +36,9 @@ def write_report(
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     page = pages.get_template("report.html.j2").render(
         summary=summary,
-        attribution=atlas.packs[0].info.attribution,
+        attribution="; ".join(
+            dict.fromkeys(each.info.attribution or each.info.source for each in atlas.maps)
+        ),
         map=_map(trajectory, errors, atlas),
         chart=_chart(trajectory, errors),
         example=example and _example(example, trajectory),
@@ -70,11 +75,22 @@ def _map(trajectory: Trajectory, errors: Errors | None, atlas: Atlas) -> dict[st
     buildings: dict[str, None] = {}
     roads: dict[str, None] = {}
     for centre_m in _cells(low_m, high_m, track_m):
-        patch = cut_patch(atlas.packs, atlas.frame, tuple(centre_m), _CELL_M / 2)
+        patch = cut_patch(atlas.maps, atlas.frame, tuple(centre_m), _CELL_M / 2)
         buildings[drawn(patch.rings)] = None
         roads.update(dict.fromkeys(drawn([edge]) for edge in patch.roads))
     width_m, height_m = high_m - low_m
+    # One square picture under the whole drawing.
+    side_m, middle = max(width_m, height_m), Pose2.of(np.r_[(low_m + high_m) / 2, 0])
+    aerial = (
+        cut_tile(
+            imagery_among(atlas.maps), atlas.frame, middle, _AERIAL_PX, side_m / _AERIAL_PX
+        ).image
+        if side_m < _AERIAL_M
+        else np.zeros(1)
+    )
     return {
+        "aerial": _encoded(".jpg", cv2.cvtColor(aerial, cv2.COLOR_RGB2BGR)) if aerial.any() else "",
+        "side_m": side_m,
         "width_m": round(width_m, 1),
         "height_m": round(height_m, 1),
         "scale_m": 10 ** int(np.log10(width_m / 4)),
@@ -119,6 +135,10 @@ def _chart(trajectory: Trajectory, errors: Errors | None) -> dict[str, Any]:
 def _example(matched: Matched, trajectory: Trajectory) -> dict[str, Any]:
     picture = draw_correspondences(matched.match, matched.patch, thin_scan(matched.frame))
     return {
-        "png": base64.b64encode(cv2.imencode(".png", picture)[1].tobytes()).decode(),
+        "png": _encoded(".png", picture),
         "time_s": (matched.match.stamp_ns - trajectory.stamp_ns[0]) / 1e9,
     }
+
+
+def _encoded(suffix: str, bgr: Array) -> str:
+    return base64.b64encode(cv2.imencode(suffix, bgr)[1].tobytes()).decode()

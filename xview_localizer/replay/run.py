@@ -13,10 +13,10 @@ from xview_localizer import __version__
 from xview_localizer.config import Config
 from xview_localizer.errors import InputError
 from xview_localizer.localizer import Localizer, Matched
-from xview_localizer.maps.pack import MapPack
+from xview_localizer.maps.sources import Map
 from xview_localizer.replay import metrics
 from xview_localizer.replay.feed import Progress, feed
-from xview_localizer.replay.recording import Recording, choose_inputs
+from xview_localizer.replay.recording import Recording, choose_inputs, topics_of
 from xview_localizer.replay.report import write_report
 from xview_localizer.replay.tables import Track
 from xview_localizer.replay.trajectory import TrajectoryWriter, read_trajectory
@@ -51,7 +51,7 @@ class _Run:
 
 def replay(
     recording: Recording,
-    packs: Sequence[MapPack],
+    maps: Sequence[Map],
     config: Config,
     out: Path,
     reference: Track | None = None,
@@ -60,9 +60,10 @@ def replay(
 ) -> dict[str, Any]:
     """Write the results into `out`, which should be staged, and return the summary."""
     started_s = time.perf_counter()
-    localizer = Localizer(config, packs)
+    localizer = Localizer(config, maps)
     needed = [*localizer.matcher.sensors, "odom"]
     inputs = choose_inputs(recording, config.topics, needed, ["imu", "fix"])
+    localizer.collector.image_topics = topics_of(inputs, "image")
     if not {"fix", "initialpose"} & set(inputs.values()):
         raise InputError(f"{recording.path} has no GNSS fix and no initialpose; record one of them")
     with (out / "trajectory.csv").open("w") as csv_file, (out / "trajectory.tum").open("w") as tum:
@@ -72,6 +73,9 @@ def replay(
     if not (run.writer.rows and localizer.atlas):
         raise InputError(f"{recording.path} ends before its first usable prior; record for longer")
 
+    if not run.matches and (fault := localizer.health.fault_among(localizer.matcher.sensors)):
+        raise InputError(f"no frame of {recording.path} could be matched: {fault}")
+
     frame = localizer.atlas.frame
     trajectory = read_trajectory(out / "trajectory.csv", frame)
     errors = metrics.compare(trajectory, reference, frame) if reference else None
@@ -79,7 +83,7 @@ def replay(
     summary = {
         "version": __version__,
         "recording": recording.path.resolve().name,
-        "maps": [pack.info.source for pack in packs],
+        "maps": [each.info.source for each in maps],
         "origin": {"lat": frame.lat, "lon": frame.lon},
         "topics": inputs,
         "duration_s": int(np.ptp(trajectory.stamp_ns)) / 1e9,

@@ -10,8 +10,7 @@ from visualization_msgs.msg import Marker
 from xview_localizer.geometry.pose import Array
 from xview_localizer.maps.patch import MapPatch
 from xview_localizer.match import Match
-from xview_localizer.viz.canvas import Colour
-from xview_localizer.viz.pictures import INLIER, OUTLIER
+from xview_localizer.viz.canvas import INLIER, OUTLIER, Colour
 
 _BUILDING, _ROAD, _TRACK = (230, 230, 230), (110, 110, 110), (255, 170, 60)
 _WALL_HEIGHT_M = 2.0  # walls float above their partners, so that the lines between them show

@@ -4,16 +4,19 @@ import math
 from array import array
 from typing import Any
 
+import cv2
 import numpy as np
 
 import xview_localizer.msg as msg
 from xview_localizer.config import Config
 from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.localizer import Matched
+from xview_localizer.maps.imagery import Tile
 from xview_localizer.maps.patch import MapPatch
-from xview_localizer.match import Correspondences, Likelihood, Match, Mode, SearchRegion
+from xview_localizer.match import Correspondences, Likelihood, Match, Mode, Scene, SearchRegion
 from xview_localizer.ros import messages
 from xview_localizer.sensors.decode import stamp_ns
+from xview_localizer.sensors.images import decompress
 from xview_localizer.viz.pictures import thin_scan
 
 
@@ -51,6 +54,17 @@ def pack(matched: Matched, config: Config) -> Any:
         message.likelihood = _floats(match.likelihood.scores)
         message.likelihood_corner = np.array(match.likelihood.corner_m)
         message.likelihood_cell = match.likelihood.cell_m
+    if scene := match.scene:
+        message.ground_image, message.image_points = (
+            _jpeg(scene.ground),
+            _floats(match.correspondences.image_px),
+        )
+        if scene.aerial:
+            message.aerial_image, message.aerial_pose = (
+                _jpeg(scene.aerial.image),
+                np.array(scene.aerial.map_from_tile, float),
+            )
+            message.aerial_metres_per_pixel = scene.aerial.metres_per_pixel
     return message
 
 
@@ -72,10 +86,12 @@ def unpack(message: Any) -> tuple[Match, MapPatch, Array]:
             np.reshape(message.base_points, (-1, 2)),
             np.reshape(message.map_points, (-1, 2)),
             np.array(message.inliers, bool),
+            np.reshape(message.image_points, (-1, 2)),
         ),
         Likelihood(tuple(message.likelihood_corner), message.likelihood_cell, scores)
         if size
         else None,
+        scene=_scene(message),
     )
     sent = message.patch
     patch = MapPatch(
@@ -90,3 +106,15 @@ def unpack(message: Any) -> tuple[Match, MapPatch, Array]:
 
 def _floats(values: Array) -> "array[float]":
     return array("f", values.astype(np.float32).tobytes())
+
+
+def _jpeg(rgb: Array) -> "array[int]":
+    return array("B", cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes())
+
+
+def _scene(message: Any) -> Scene | None:
+    if not len(message.ground_image):
+        return None
+    placed = Pose2.of(message.aerial_pose), message.aerial_metres_per_pixel
+    aerial = Tile(*placed, decompress(message.aerial_image)) if len(message.aerial_image) else None
+    return Scene(decompress(message.ground_image), aerial)

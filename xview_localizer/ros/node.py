@@ -12,7 +12,7 @@ from std_srvs.srv import Trigger
 
 from xview_localizer.errors import XviewError
 from xview_localizer.localizer import Localizer
-from xview_localizer.maps.build import open_map
+from xview_localizer.maps.sources import open_map
 from xview_localizer.ros import parameters
 from xview_localizer.ros.session import Session
 from xview_localizer.ros.spin import ros_context
@@ -35,8 +35,8 @@ class LocalizerNode(LifecycleNode):
     def on_configure(self, state: Any) -> Any:
         self._reporter.publish(None, {}, {}, "loading the map and the matcher")
         try:
-            packs = [open_map(path) for path in parameters.read_maps(self)]
-            self._localizer, self.fault = Localizer(parameters.read_config(self), packs), None
+            maps = [open_map(path) for path in parameters.read_maps(self)]
+            self._localizer, self.fault = Localizer(parameters.read_config(self), maps), None
         except XviewError as error:
             self.fault = error
             return TransitionCallbackReturn.FAILURE

@@ -8,7 +8,7 @@ from rclpy.node import Node
 from xview_localizer.config import Config, make_config, parameters
 from xview_localizer.errors import ConfigError
 
-_MAP = "A map pack or an OpenStreetMap file, or a list of them."
+_MAP = "A map pack, an OpenStreetMap file or imagery, or a list of them."
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 

@@ -13,7 +13,7 @@ from rosgraph_msgs.msg import Clock
 
 from xview_localizer.errors import InputError
 from xview_localizer.replay.feed import Progress
-from xview_localizer.replay.recording import SENSOR_TYPES, Recording
+from xview_localizer.replay.recording import Recording
 from xview_localizer.ros import messages
 from xview_localizer.ros.inputs import latched
 from xview_localizer.ros.spin import ros_context
@@ -75,10 +75,9 @@ def _second_participant() -> Iterator[Any]:
 def _publishers(
     node: Any, bulk_node: Any, recording: Recording, names: Mapping[str, str]
 ) -> dict[str, Any]:
-    sensors = {topic: f"/{name}" for topic, name in names.items() if name in SENSOR_TYPES}
     publishers = {}
     for topic, (msgtype, count) in recording.topics.items():
-        if topic in ("/clock", "/rosout") or (topic in sensors.values() and topic not in sensors):
+        if topic in ("/clock", "/rosout") or (topic in names.values() and topic not in names):
             continue
         try:
             package, _, name = msgtype.split("/")
@@ -88,7 +87,7 @@ def _publishers(
             continue
         qos = latched(min(count, 100)) if topic.endswith("tf_static") else 20
         sender = bulk_node if name in _BULKY else node
-        publishers[topic] = sender.create_publisher(kind, sensors.get(topic, topic), qos)
+        publishers[topic] = sender.create_publisher(kind, names.get(topic, topic), qos)
     if not publishers:
         raise InputError(f"{recording.path} has nothing that can be published; give another bag")
     return publishers

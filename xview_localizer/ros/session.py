@@ -9,16 +9,17 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
-from sensor_msgs.msg import Imu, NavSatFix, PointCloud2
+from sensor_msgs.msg import Image, Imu, NavSatFix, PointCloud2
 from tf2_msgs.msg import TFMessage
 
 from xview_localizer.localizer import Localizer
+from xview_localizer.ros.cameras import CameraFinder
 from xview_localizer.ros.inputs import Inputs, latched
 from xview_localizer.ros.outputs import Outputs
 from xview_localizer.ros.status import StatusReporter
 from xview_localizer.ros.worker import MatchWorker
 from xview_localizer.sensors import decode
-from xview_localizer.sensors.readings import Cloud, Reading
+from xview_localizer.sensors.readings import Reading
 
 _SAME_CLOCK_NS = 10**9
 _DISCOVERY_S = 3.0
@@ -29,8 +30,13 @@ _INPUTS = (
     (Imu, "imu", decode.imu, QoSProfile(depth=200)),
     (NavSatFix, "fix", decode.fix, QoSProfile(depth=10)),
     (PoseWithCovarianceStamped, "initialpose", decode.initial_pose, QoSProfile(depth=1)),
-    (PointCloud2, "points", decode.cloud, QoSProfile(depth=2)),
 )
+_DECODERS = {
+    "points": decode.cloud,
+    "image": decode.image,
+    "depth": decode.image,
+    "camera_info": decode.camera_info,
+}
 
 
 class Session:
@@ -40,6 +46,15 @@ class Session:
         self._worker = MatchWorker(node, localizer, self._outputs.match)
         for kind, topic, decoder, qos in _INPUTS:
             self._inputs.subscribe(kind, topic, partial(self._receive, topic, decoder), qos)
+        sensors, self._cameras = localizer.matcher.sensors, None
+        for kind, name in ((PointCloud2, "points"), (Image, "depth")):
+            if name in sensors:
+                self._subscribe_for_matcher(kind, name, name)
+        if "image" in sensors:
+            found = partial(setattr, localizer.collector, "image_topics")
+            self._cameras = CameraFinder(
+                node, localizer.config.topics.images, self._subscribe_for_matcher, found
+            )
         self._timer = node.create_timer(1 / localizer.config.node.rate_hz, self._publish)
         self._sensor_ns = self._heard_at_ns = self._published_ns = 0
         self._started_s = time.monotonic()
@@ -47,6 +62,8 @@ class Session:
 
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
+        if self._cameras:
+            self._cameras.close()
         self._inputs.close()
         self._worker.close()
         self._outputs.close()
@@ -72,12 +89,14 @@ class Session:
         counts = {"frames dropped": self._worker.dropped, **lost}
         self._reporter.publish(self.localizer.estimate(stamp_ns), problems, counts)
 
+    def _subscribe_for_matcher(self, kind: Any, topic: str, name: str) -> None:
+        take = partial(self._receive, name, _DECODERS[name])
+        self._inputs.subscribe(kind, topic, take, QoSProfile(depth=2))
+
     def _receive(self, topic: str, decoder: Callable[[Any], Reading], message: Any) -> None:
         with self.localizer.health.watch(topic):
-            reading = decoder(message)
-            self.localizer.add(reading)
-            if isinstance(reading, Cloud):
-                self._worker.offer(reading)
+            if capture := self.localizer.add(decoder(message)):
+                self._worker.offer(capture)
         if self.localizer.now_ns != self._sensor_ns:
             self._sensor_ns, self._heard_at_ns = self.localizer.now_ns, self._clock_ns()
 

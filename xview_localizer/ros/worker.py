@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from rclpy.node import Node
 
 from xview_localizer.localizer import Localizer, Matched
-from xview_localizer.sensors.readings import Cloud
+from xview_localizer.sensors.capture import Capture
 
 
 class MatchWorker:
@@ -20,12 +20,12 @@ class MatchWorker:
         self._thread = ThreadPoolExecutor(1, "match")
         self._wake = node.create_guard_condition(self._finish)
         self._running: Future[Matched] | None = None
-        self._waiting: Cloud | None = None
+        self._waiting: Capture | None = None
         self.dropped = 0
 
-    def offer(self, cloud: Cloud) -> None:
+    def offer(self, capture: Capture) -> None:
         self.dropped += self._waiting is not None
-        self._waiting = cloud
+        self._waiting = capture
         self._start()
 
     def close(self) -> None:
@@ -36,8 +36,8 @@ class MatchWorker:
     def _start(self) -> None:
         if self._running or not self._waiting:
             return
-        cloud, self._waiting = self._waiting, None
-        if job := self._localizer.job(cloud):
+        capture, self._waiting = self._waiting, None
+        if job := self._localizer.job(capture):
             self._running = self._thread.submit(job.run)
             self._running.add_done_callback(lambda _: self._wake.trigger())
 
@@ -50,6 +50,4 @@ class MatchWorker:
             matched = finished.result()
             self._localizer.correct(matched.match)
             self._done(matched)
-        if self._waiting:
-            with health.watch("points"):
-                self._start()
+        self._start()

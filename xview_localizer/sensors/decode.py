@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,17 @@ import numpy as np
 from xview_localizer.errors import SensorError
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.geometry.rotation import heading_rad, matrix_of
+from xview_localizer.sensors import images
 from xview_localizer.sensors.readings import (
+    Calibration,
     Cloud,
+    Depth,
     Fix,
     Imu,
     InitialPose,
     Link,
     Odometry,
+    Picture,
     Quaternion,
     Reading,
     Transforms,
@@ -53,6 +58,15 @@ def cloud(message: Any) -> Cloud:
             "check the driver's point_step and row_step"
         ) from error
     return Cloud(*_header(message), np.stack(axes, -1, dtype=np.float32).reshape(-1, 3))
+
+
+def image(message: Any) -> Picture | Depth:
+    kind = Depth if images.is_depth(message) else Picture
+    return kind(*_header(message), partial(images.pixels, message))
+
+
+def camera_info(message: Any) -> Calibration:
+    return Calibration(*_header(message), *images.lenses(message))
 
 
 def imu(message: Any) -> Imu:
@@ -121,6 +135,9 @@ def transforms(message: Any) -> Transforms:
 
 DECODERS: dict[str, Callable[[Any], Reading]] = {
     "sensor_msgs/msg/PointCloud2": cloud,
+    "sensor_msgs/msg/Image": image,
+    "sensor_msgs/msg/CompressedImage": image,
+    "sensor_msgs/msg/CameraInfo": camera_info,
     "sensor_msgs/msg/Imu": imu,
     "sensor_msgs/msg/NavSatFix": fix,
     "nav_msgs/msg/Odometry": odometry,

@@ -1,11 +1,13 @@
 """One moment as a matcher sees it: levelled, with the vehicle at the origin and x ahead."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
-from xview_localizer.geometry.pose import Array
+from xview_localizer.geometry.camera import Camera
+from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.sensors.readings import Cloud
 
 _BLIND_M = 0.5  # drivers write a missing return as zeros
@@ -13,10 +15,28 @@ _FARTHEST_M = 10_000.0
 
 
 @dataclass(frozen=True, eq=False)
+class View:
+    """One camera's picture."""
+
+    image: Array  # (H, W, 3) RGB bytes
+    camera: Camera
+    level_from_optical: Array  # 4 x 4
+    depth: Array | None = None  # over the same field of view, in the camera's own sense of depth
+
+    @property
+    def pose(self) -> Pose2:
+        """Where the camera is and looks, seen from above."""
+        (_, _, ahead, x_m), (_, _, left, y_m) = self.level_from_optical[:2].tolist()
+        return Pose2(x_m, y_m, math.atan2(left, ahead))
+
+
+@dataclass(frozen=True, eq=False)
 class Frame:
     stamp_ns: int
-    points_m: Array  # (N, 3) float32, all finite, with z against gravity
-    lidar_m: Array  # (3,) where the rays start
+    # (N, 3) float32, all finite, with z against gravity
+    points_m: Array = field(default_factory=lambda: np.empty((0, 3), np.float32))
+    lidar_m: Array = field(default_factory=lambda: np.zeros(3))  # where the rays start
+    views: tuple[View, ...] = ()  # the one that looks most nearly ahead is first
 
 
 def level_cloud(cloud: Cloud, level_from_lidar: Array) -> Frame:

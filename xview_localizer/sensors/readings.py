@@ -1,7 +1,10 @@
 """What the sensors say, free of ROS. Each reading is in its own sensor's frame."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from xview_localizer.geometry.camera import Camera
 from xview_localizer.geometry.pose import Array, Pose2
 
 Vector = tuple[float, float, float]
@@ -17,6 +20,27 @@ class Stamped:
 @dataclass(frozen=True, eq=False)
 class Cloud(Stamped):
     points_m: Array  # (N, 3) float32; may hold NaN and zero returns
+
+
+@dataclass(frozen=True, eq=False)
+class Picture(Stamped):
+    pixels: Callable[[], Array]  # RGB bytes, decoded only if the frame is matched
+
+
+@dataclass(frozen=True, eq=False)
+class Depth(Stamped):
+    pixels: Callable[[], Array]
+
+
+class Lens(NamedTuple):
+    camera: Camera
+    frame_from_optical: Array  # 4 x 4; rectifying turns a camera, and may stand for its stereo twin
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration(Stamped):
+    raw: Lens
+    rectified: Lens
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,4 +87,4 @@ class Transforms:
     links: tuple[Link, ...]
 
 
-Reading = Cloud | Imu | Fix | Odometry | InitialPose | Transforms
+Reading = Cloud | Picture | Depth | Calibration | Imu | Fix | Odometry | InitialPose | Transforms

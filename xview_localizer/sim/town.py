@@ -32,7 +32,7 @@ def write_town(
                 if not taken.intersects(house := shapely.Polygon(house_m)):
                     taken = taken.union(house)
                     ways.append((np.r_[house_m, house_m[:1]], {"building": "yes"}))
-    _write(path, ways, LocalFrame(*centre))
+    write_ways(path, ways, LocalFrame(*centre))
 
 
 def _frontage(start_m: Array, end_m: Array, rng: np.random.Generator) -> Iterator[Array]:
@@ -49,7 +49,7 @@ def _frontage(start_m: Array, end_m: Array, rng: np.random.Generator) -> Iterato
         along_m += width + rng.uniform(2, 11)
 
 
-def _write(path: Path, ways: list[tuple[Array, dict[str, str]]], frame: LocalFrame) -> None:
+def write_ways(path: Path, ways: list[tuple[Array, dict[str, str]]], frame: LocalFrame) -> None:
     ids: dict[tuple[float, ...], int] = {}
     nodes = [[ids.setdefault(tuple(point), len(ids) + 1) for point in way] for way, _ in ways]
     with osmium.SimpleWriter(path, overwrite=True) as writer:

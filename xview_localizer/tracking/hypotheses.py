@@ -79,7 +79,7 @@ def after_match(
     """Best first. A search starts a hypothesis at each of its modes."""
     if not match.modes:
         return tuple(hypotheses)
-    leads = _leads(match.modes) if match.likelihood else None
+    leads = _leads(match.modes) if match.searched else None
     if leads:
         # The search starts sharp ones afresh, and has not met the rivals of those outside it.
         hypotheses = [

@@ -70,6 +70,11 @@ class Odometer:
         age_ns, twist = self._wheels.at(stamp_ns)
         return twist if age_ns < _WHEELS_STALE_NS else None
 
+    def step(self, from_ns: int, to_ns: int) -> Pose2:
+        """Forwards or backwards in time."""
+        step = self.motion(min(from_ns, to_ns), max(from_ns, to_ns)).step
+        return step if from_ns <= to_ns else step.inverse()
+
     def motion(self, start_ns: int, end_ns: int) -> Motion:
         changes_ns = self._wheels.between(start_ns, end_ns) + self._gyro.between(start_ns, end_ns)
         x_m = y_m = yaw_rad = distance_m = gyro_s = wheels_s = blind_s = blind_m2 = 0.0

@@ -6,12 +6,15 @@ import cv2
 import numpy as np
 
 from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.maps.imagery import Tile
 from xview_localizer.maps.patch import MapPatch
 
 Colour = tuple[int, int, int]
 SIZE_PX = 640
 PAPER: Colour = (241, 245, 246)
 INK: Colour = (51, 39, 29)
+INLIER: Colour = (84, 143, 10)
+OUTLIER: Colour = (47, 64, 209)
 _BUILDING, _OUTLINE, _ROAD = (204, 213, 217), (120, 128, 133), (255, 255, 255)
 _SHIFT = 4  # OpenCV takes positions in sixteenths of a pixel
 
@@ -19,7 +22,7 @@ _SHIFT = 4  # OpenCV takes positions in sixteenths of a pixel
 class Canvas:
     def __init__(self, view: Pose2, half_size_m: float) -> None:
         """`view` is the middle of the picture, with its x axis to the right."""
-        self.image = np.full((SIZE_PX, SIZE_PX, 3), PAPER, np.uint8)
+        self.image: Array = np.full((SIZE_PX, SIZE_PX, 3), PAPER, np.uint8)
         self._view_from_world, self.px_per_m = view.inverse(), SIZE_PX / 2 / half_size_m
 
     def pixels(self, points_m: Array) -> Array:
@@ -49,6 +52,14 @@ class Canvas:
         self.fill(patch.rings, _BUILDING)
         self.lines(patch.rings, _OUTLINE)
 
+    def imagery(self, tile: Tile) -> None:
+        corners_px = np.array([[0, 0], [100, 0], [0, 100]], np.float32)
+        place = cv2.getAffineTransform(
+            corners_px, self.pixels(tile.points_m(corners_px)).astype(np.float32)
+        )
+        bgr = cv2.cvtColor(tile.image, cv2.COLOR_RGB2BGR)
+        self.image = cv2.warpAffine(bgr, place, (SIZE_PX, SIZE_PX), borderValue=PAPER)
+
     def vehicle(self, pose: Pose2, colour: Colour = INK) -> None:
         arrow_px = np.array([[11, 0], [-7, 7], [-3, 0], [-7, -7]])
         self.fill([pose.apply(arrow_px / self.px_per_m)], colour)
@@ -70,3 +81,9 @@ class Canvas:
 
 def write(image: Array, text: str, at_px: tuple[int, int], colour: Colour = INK) -> None:
     cv2.putText(image, text, at_px, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
+
+
+def links(image: Array, starts_px: Array, ends_px: Array, most: int, colour: Colour) -> None:
+    """Lines between a few of the partners, as all of them would hide the picture."""
+    lines = np.stack([starts_px, ends_px], axis=1)[:: len(starts_px) // most + 1]
+    cv2.polylines(image, list(lines.round().astype(np.int32)), False, colour, 1, cv2.LINE_AA)

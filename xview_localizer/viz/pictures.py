@@ -9,10 +9,9 @@ from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.maps.patch import MapPatch
 from xview_localizer.match import Likelihood, Match
 from xview_localizer.sensors.frame import Frame
-from xview_localizer.viz.canvas import INK, PAPER, SIZE_PX, Canvas, Colour, write
+from xview_localizer.viz.cameras import draw_camera_match
+from xview_localizer.viz.canvas import INK, INLIER, OUTLIER, PAPER, SIZE_PX, Canvas, links, write
 
-INLIER: Colour = (84, 143, 10)
-OUTLIER: Colour = (47, 64, 209)
 _GROUND, _RAISED, _LINK = (214, 200, 180), (150, 110, 70), (150, 200, 120)
 _SCAN_POINTS, _LINKS, _RIVALS = 12_000, 10, 5
 
@@ -23,6 +22,18 @@ def thin_scan(frame: Frame) -> Array:
 
 
 def draw_correspondences(match: Match, patch: MapPatch, scan_m: Array) -> Array:
+    picture = (
+        draw_camera_match(match, match.scene, patch)
+        if match.scene
+        else _draw_scan_match(match, patch, scan_m)
+    )
+    caption = _caption(match, picture.shape[1])
+    write(caption, "fits the map", (picture.shape[1] - 210, 20), INLIER)
+    write(caption, "does not", (picture.shape[1] - 90, 20), OUTLIER)
+    return np.vstack([picture, caption])
+
+
+def _draw_scan_match(match: Match, patch: MapPatch, scan_m: Array) -> Array:
     """Left, what the vehicle saw. Right, the map from the best pose. Lines join partners."""
     pose, pairs = match.best_guess, match.correspondences
     half_size_m = max(np.abs(pairs.base_m).max(initial=0) + 5, 30)
@@ -42,18 +53,9 @@ def draw_correspondences(match: Match, patch: MapPatch, scan_m: Array) -> Array:
 
     picture = np.hstack([seen.image, mapped.image])
     cv2.line(picture, (SIZE_PX, 0), (SIZE_PX, SIZE_PX), INK)
-    shown = np.flatnonzero(pairs.inlier)[:: pairs.inlier.sum() // _LINKS + 1]
-    ends = (
-        seen.pixels(pairs.base_m[shown]),
-        mapped.pixels(pairs.map_m[shown]) + np.array([SIZE_PX, 0]),
-    )
-    links = list(np.stack(ends, axis=1).round().astype(np.int32))
-    cv2.polylines(picture, links, False, _LINK, 1, cv2.LINE_AA)
-
-    caption = _caption(match, picture.shape[1])
-    write(caption, "wall on the map", (picture.shape[1] - 290, 20), INLIER)
-    write(caption, "wall not on it", (picture.shape[1] - 130, 20), OUTLIER)
-    return np.vstack([picture, caption])
+    ends_px = mapped.pixels(pairs.map_m[pairs.inlier]) + np.array([SIZE_PX, 0])
+    links(picture, seen.pixels(pairs.base_m[pairs.inlier]), ends_px, _LINKS, _LINK)
+    return picture
 
 
 def draw_likelihood(match: Match, likelihood: Likelihood, patch: MapPatch) -> Array:

@@ -55,6 +55,7 @@ class FootprintMatcher:
             lacking or _doubt(ranked),
             Correspondences(walls.xy_m, pairs[:, 2:4], inlier),
             likelihood,
+            searched=likelihood is not None,
         )
 
     def warm_up(self) -> None:

@@ -1,0 +1,34 @@
+"""Three real frames through each method. With rule-made weights, this checks only the plumbing."""
+
+import json
+
+import pytest
+from helpers import read_rows, xview
+
+pytestmark = pytest.mark.real_data
+
+
+def test_replay_and_match(camera_drive, learned, tmp_path):
+    method, model, map_path = learned
+    options = camera_drive / "drive.mcap", "--map", map_path, "--method", method, "--model", model
+    for run in ("first", "second"):
+        xview("replay", *options, "--out", tmp_path / run)
+    summary = json.loads((tmp_path / "first/summary.json").read_text())
+    assert sum(summary["matches"].values()) == 3
+    assert (summary["faults"], summary["states"]["tracking"]) == ({}, 0)
+    assert read_rows(tmp_path / "first/trajectory.csv") == read_rows(
+        tmp_path / "second/trajectory.csv"
+    )
+    assert "data:image/png" in (tmp_path / "first/report.html").read_text()
+
+    xview(
+        "match",
+        *options,
+        "--priors",
+        camera_drive / "priors.csv",
+        "--out",
+        tmp_path / "matches.csv",
+    )
+    matches, priors = read_rows(tmp_path / "matches.csv"), read_rows(camera_drive / "priors.csv")
+    assert [row["stamp_ns"] for row in matches] == [row["stamp_ns"] for row in priors]
+    assert any(match["lat"] != prior["lat"] for match, prior in zip(matches, priors, strict=True))

@@ -1,0 +1,246 @@
+"""Each whole matcher, with its networks replaced by ideal ones, must recover a known pose."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import rules
+import shapely
+import torch
+from scene import PANORAMA, PLACES, POSES, Mount, frame_of, position_features, write_aerial
+from torch.nn import functional
+
+from xview_localizer.config import make_config
+from xview_localizer.errors import SensorError
+from xview_localizer.geometry.pose import Pose2
+from xview_localizer.maps.patch import cut_patch
+from xview_localizer.maps.sources import open_map
+from xview_localizer.match import SearchRegion
+from xview_localizer.matchers import make_matcher
+from xview_localizer.matchers.learned.sampling import sample
+from xview_localizer.matchers.loc2.settings import VARIANTS
+from xview_localizer.matchers.pidloc.settings import Settings as PidlocSettings
+from xview_localizer.matchers.rho.network import Lift
+from xview_localizer.sim.town import write_ways
+
+PRIOR_ERROR = Pose2(9.0, -12.0, math.radians(7))
+
+
+@pytest.fixture(scope="module", params=PLACES)
+def place(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def aerial(place, tmp_path_factory):
+    imagery = open_map(write_aerial(tmp_path_factory.mktemp("aerial") / "aerial.tif", place))
+    return cut_patch([imagery], PLACES[place][0], (0.0, 0.0), 100.0)
+
+
+def near(pose, any_heading=False):
+    prior = pose @ PRIOR_ERROR
+    return (
+        SearchRegion(prior._replace(yaw_rad=0.0), 25, math.pi)
+        if any_heading
+        else SearchRegion(prior, 25, math.radians(10))
+    )
+
+
+def require_recovered(matcher, patch, mounts, any_heading=False, **paint):
+    for pose in POSES:
+        match = matcher.match(
+            frame_of(*(mount.view(pose, **paint) for mount in mounts), slope=mounts[0].slope),
+            patch,
+            near(pose, any_heading),
+        )
+        assert match.best_guess.near(pose, 0.3, math.radians(0.5)), (
+            pose.inverse() @ match.best_guess
+        )
+        assert match.accepted, match.declined
+        assert np.linalg.eigvalsh(match.modes[0].covariance).min() > 0
+        pairs = match.correspondences
+        assert pairs.inlier.sum() > 50
+        assert np.median(np.hypot(*(pose.apply(pairs.base_m) - pairs.map_m)[pairs.inlier].T)) < 1.5
+    return match
+
+
+def ideal_loc2(folder, variant, **settings):
+    """Each cell describes the spot that the authors' grids put it at, as training teaches."""
+    sizes = {
+        name: getattr(rules.SMALL["loc2"], name)
+        for name in ("backbone_width", "backbone_blocks", "head_widths")
+    }
+    model = rules.small_bundle("loc2", folder, **(dict(VARIANTS[variant]) | sizes))
+    matcher = make_matcher(make_config({"method": "loc2", "model": model, **settings}))
+
+    def described(image, columns, rows):
+        pixels = torch.stack(
+            torch.meshgrid(
+                columns.clamp(0, image.shape[3] - 1),
+                rows.clamp(0, image.shape[2] - 1),
+                indexing="xy",
+            ),
+            -1,
+        )
+        return (position_features(sample(image, pixels[None]), 2.0),)
+
+    def ground(image):
+        height, width = image.shape[2:]
+        return described(
+            image, torch.linspace(0, width, width // 14), torch.arange(0.0, height, 14)
+        )
+
+    matcher.describe_ground = ground
+    matcher.describe_aerial = lambda image: described(
+        image, *[torch.linspace(-0.5, image.shape[2] - 0.5, 41)] * 2
+    )
+    return matcher
+
+
+@pytest.mark.parametrize(
+    ("variant", "source"),
+    [
+        ("ori_noise10", "lidar"),
+        ("ori_noise180", "topic"),
+        ("known_ori", "topic"),
+        ("unknown_ori", "lidar"),
+    ],
+)
+def test_loc2(aerial, tmp_path, variant, source):
+    matcher = ideal_loc2(tmp_path, variant, **{"depth.source": source})
+    mount = Mount(PANORAMA) if variant.endswith("ori") else Mount(slope=0.04)
+    require_recovered(matcher, aerial, [mount], not VARIANTS[variant].known_heading)
+
+
+@pytest.mark.parametrize("solver", ["weighted", "ransac"])
+def test_loc2_ignores_the_scale_of_relative_depth_and_repeats(aerial, tmp_path, solver):
+    matcher = ideal_loc2(
+        tmp_path, "ori_noise10", depth={"source": "topic", "metric": False}, loc2={"solver": solver}
+    )
+    view = Mount().view(POSES[1])
+    first, again, *scaled = (
+        matcher.match(
+            frame_of(replace(view, depth=view.depth * scale)), aerial, near(POSES[1])
+        ).best_guess
+        for scale in (1, 1, 0.001, 0.37, 1000)
+    )
+    assert first == again
+    assert first.near(POSES[1], 0.3, 0.01)
+    assert all(each.near(first, 0.01, 1e-4) for each in scaled)
+
+
+def test_loc2_declines_what_it_cannot_use(aerial, tmp_path):
+    matcher, view = (
+        ideal_loc2(tmp_path, "ori_noise10", depth={"source": "topic"}),
+        Mount().view(POSES[0]),
+    )
+
+    def reason(view, pose=POSES[0]):
+        return matcher.match(frame_of(view), aerial, near(pose)).declined
+
+    assert reason(view, Pose2(400, 0, 0)) == "the imagery does not cover this place"
+    assert reason(replace(view, depth=0 * view.depth)) == "too little of the image has a depth"
+    assert (
+        reason(replace(view, depth=0.2 * view.depth))
+        == "the matches disagree with the depth's scale"
+    )
+    noise = (
+        np.random.default_rng(0)
+        .integers(60, 200, (60, 80, 3), np.uint8)
+        .repeat(10, 0)
+        .repeat(10, 1)
+    )
+    assert reason(replace(view, image=noise | np.uint8([0, 0, 255])))
+    with pytest.raises(SensorError, match="this model is for panoramas"):
+        ideal_loc2(tmp_path, "known_ori").match(frame_of(view), aerial, near(POSES[0]))
+
+
+def test_loc2_finds_the_heading_by_trying_several(aerial, tmp_path):
+    matcher = ideal_loc2(tmp_path, "ori_noise10", search={"max_starts": 3})
+    match = matcher.match(
+        frame_of(Mount(slope=0.04).view(POSES[3]), slope=0.04),
+        aerial,
+        near(POSES[3], any_heading=True),
+    )
+    assert len(match.modes) == 3
+    assert match.best_guess.near(POSES[3], 0.3, 0.01)
+
+
+def test_pidloc_by_levenberg_marquardt(aerial, tmp_path):
+    full = PidlocSettings()
+    thin = {"stages": ((1, 1),) * 5, "decoder": (1,) * 4, "has_estimator": False}
+    model = rules.small_bundle("pidloc", tmp_path, **(dict(full) | thin))
+    matcher = make_matcher(make_config({"method": "pidloc", "model": model}))
+
+    def extract(image):
+        for level, width_m in zip(full.levels, (25, 8, 3), strict=True):
+            colours = functional.avg_pool2d(image, level.stride)
+            yield torch.cat(
+                [position_features(colours, width_m, 8), (colours[:, 2:] > 0.99).float()], 1
+            )
+
+    matcher.extract = lambda image: tuple(extract(image))
+    require_recovered(matcher, aerial, [Mount()])
+
+
+@pytest.fixture(scope="module")
+def sheds(place, tmp_path_factory):
+    """A map of scattered buildings, and paint that marks where they stand."""
+    rng, frame = np.random.default_rng(0), PLACES[place][0]
+    square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]])
+    spots = np.mgrid[-66:70:11, -66:70:11].reshape(2, -1).T
+    # Corners lie on pixel centres, so that the class raster shows each shed exactly.
+    rings = [
+        np.round(2 * (spot + rng.uniform(-2, 2, 2) + square * rng.uniform(1.5, 3.5, 2))) / 2 + 0.25
+        for spot in spots
+    ]
+    path = tmp_path_factory.mktemp("sheds") / "sheds.osm"
+    write_ways(path, [(ring, {"building": "shed"}) for ring in rings], frame)
+    # The class raster includes the pixels on an outline, which widens each by half a pixel.
+    axis_m = np.arange(-900, 901) / 10
+    built = shapely.contains_xy(
+        shapely.union_all(shapely.polygons(rings)).buffer(0.25, join_style="mitre"),
+        *np.meshgrid(axis_m, axis_m, indexing="ij"),
+    )
+
+    def paint(xy_m):
+        marked = built[
+            tuple(np.moveaxis((xy_m * 10).round().clip(-900, 900).astype(int) + 900, -1, 0))
+        ]
+        return np.stack([255 * marked, 0 * marked, 255 + 0 * marked], -1)
+
+    return cut_patch([open_map(path)], frame, (0.0, 0.0), 100.0), paint
+
+
+@pytest.mark.parametrize(
+    ("mounts", "settings"),
+    [
+        ([Mount()], {}),
+        ([Mount(PANORAMA)], {"view_deg": 120.0, "x_max_m": 55.0}),
+        ([Mount(yaw_deg=yaw_deg) for yaw_deg in (12, 100, -150)], {}),
+    ],
+    ids=["one camera", "panorama", "ring"],
+)
+def test_rho(sheds, tmp_path, monkeypatch, mounts, settings):
+    model = rules.small_bundle("rho", tmp_path, map_m=64.0, **settings)
+    matcher, lenses, real = (
+        make_matcher(make_config({"method": "rho", "model": model})),
+        [],
+        Lift.of,
+    )
+    monkeypatch.setattr(
+        Lift, "of", lambda lens, settings: lenses.append(lens) or real(lens, settings)
+    )
+
+    def encode_view(image, _, polar_px):
+        depth_m = 32 - polar_px[..., 1] / 2
+        rows = lenses[-1].cy + lenses[-1].fy * mounts[0].height_m / depth_m
+        red, _, blue = sample(image, torch.stack([2 * polar_px[..., 0] + 0.5, rows], -1)).split(
+            1, 1
+        )
+        return 100 * (2 * red - 1), (blue > 0.99).float(), rows[None]
+
+    matcher.encode_view = encode_view
+    matcher.encode_map = lambda classes: (2.0 * (classes[:, :1] == 1) - 1, 0.0 * classes[:, 0])
+    require_recovered(matcher, sheds[0], mounts, any_heading=len(mounts) > 1, paint=sheds[1])

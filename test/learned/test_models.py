@@ -1,0 +1,229 @@
+"""Checkpoints, bundles, the depth network and PIDLoc's own parts."""
+
+import json
+import math
+import os
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import rules
+import torch
+from helpers import ROOT, xview
+from scene import POSES, Mount, frame_of
+from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, Dinov2Config
+
+from xview_localizer.config import Config, make_config
+from xview_localizer.errors import ModelError
+from xview_localizer.geometry.pose import Pose2
+from xview_localizer.match import SearchRegion
+from xview_localizer.matchers import import_checkpoint, make_matcher
+from xview_localizer.matchers.learned.depth import DepthSource
+from xview_localizer.matchers.learned.starts import starts_over
+from xview_localizer.matchers.learned.views import KITTI, VirtualCamera, render
+from xview_localizer.matchers.pidloc import network, solvers
+from xview_localizer.matchers.pidloc.alignment import Alignment, stepped
+from xview_localizer.matchers.pidloc.settings import Level, Settings
+from xview_localizer.runtime.checkpoint import read_checkpoint
+
+
+@pytest.fixture(scope="module")
+def sibcl():
+    return rules.weights(rules.shapes_of(network.Network, Settings(has_estimator=False)))
+
+
+def test_import_shows_the_licence_and_makes_a_bundle_that_opens(sibcl, tmp_path):
+    torch.save(
+        {"model": sibcl | {"optimizer.0.dampingnet.const": torch.ones(6)}, "epoch": 3},
+        tmp_path / "best.tar",
+    )
+    printed = xview("model", "import", tmp_path / "best.tar", "--out", tmp_path / "bundle")
+    assert "--method pidloc" in printed
+    assert "Licence: The SIBCL weights have no licence statement" in printed
+    matcher = make_matcher(Config(method="pidloc", model=str(tmp_path / "bundle")))
+    assert all(value.equal(sibcl[name]) for name, value in matcher.network.state_dict().items())
+    assert not matcher.estimators
+
+
+NAME = "extractor.decoder.1.layers.0.weight"
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda t: {k: v for k, v in t.items() if k != NAME}, f"the tensor {NAME} is missing"),
+        (
+            lambda t: t | {NAME: torch.ones(2, 3)},
+            rf"{NAME} has shape \(2, 3\), not \(64, 320, 3, 3\)",
+        ),
+        (lambda t: t | {NAME: t[NAME] / 0}, f"{NAME} is not finite"),
+        (lambda _: {"fc.weight": torch.ones(1)}, "is not a checkpoint of Loc²"),
+    ],
+)
+def test_wrong_tensors_are_refused_by_name(sibcl, tmp_path, change, cause):
+    torch.save({"model": change(sibcl)}, tmp_path / "best.tar")
+    with pytest.raises(ModelError, match=cause):
+        import_checkpoint(tmp_path / "best.tar", tmp_path / "bundle", "", "")
+    assert not (tmp_path / "bundle").exists()
+
+
+def test_moved_loc2_checkpoint_asks_which_camera_it_is_for(tmp_path):
+    torch.save({"grd_projector.x": torch.ones(1)}, tmp_path / "model.pt")
+    with pytest.raises(ModelError, match="give --variant ori_noise10 or"):
+        import_checkpoint(tmp_path / "model.pt", tmp_path / "bundle", "", "")
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_no_code_in_a_checkpoint_is_run(tmp_path, zipped):
+    class Hook:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save(
+        {"conf": Hook(), "w": torch.ones(2)},
+        tmp_path / "file.pt",
+        _use_new_zipfile_serialization=zipped,
+    )
+    assert read_checkpoint(tmp_path / "file.pt")["w"].tolist() == [1, 1]
+    (tmp_path / "bare.pt").write_bytes(pickle.dumps(Hook()))
+    with pytest.raises(ModelError, match="cannot read"):
+        read_checkpoint(tmp_path / "bare.pt")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("method", ["loc2", "rho", "pidloc"])
+def test_method_without_weights_says_where_to_get_them(method):
+    with pytest.raises(ModelError, match=f"{method} needs weights; download .*https://"):
+        make_matcher(Config(method=method))
+
+
+def test_bundle_of_format_1_opens():
+    """It stands for every bundle of its format, which must always open."""
+    matcher = make_matcher(Config(method="pidloc", model=str(ROOT / "test/data/bundle_1")))
+    for name, value in matcher.network.state_dict().items():
+        assert value.equal(rules.weight(name, tuple(value.shape)))
+
+
+def test_replaced_damaged_newer_or_other_bundle(tmp_path):
+    rules.small_bundle("pidloc", tmp_path)
+    config = Config(method="rho", model=rules.small_bundle("rho", tmp_path))
+    (weights,), description = tmp_path.glob("*.safetensors"), tmp_path / "model.json"
+    with pytest.raises(ModelError, match="is a model for rho, not loc2"):
+        make_matcher(config.model_copy(update={"method": "loc2"}))
+    weights.write_bytes(weights.read_bytes()[:-1] + b"!")
+    with pytest.raises(ModelError, match="is missing or damaged"):
+        make_matcher(config)
+    description.write_text(json.dumps(json.loads(description.read_text()) | {"format": 2}))
+    with pytest.raises(ModelError, match="has format 2"):
+        make_matcher(config)
+
+
+@pytest.mark.parametrize("kind", ["metric", "relative"])
+def test_depth_network_on_a_tiny_configuration(tmp_path, kind):
+    """With its last layer set to a constant 4, which is metres or disparity."""
+    backbone = Dinov2Config(
+        hidden_size=8,
+        num_hidden_layers=4,
+        num_attention_heads=1,
+        out_indices=[1, 2, 3, 4],
+        reshape_hidden_states=False,
+    )
+    sizes = {
+        "reassemble_hidden_size": 8,
+        "neck_hidden_sizes": [4] * 4,
+        "fusion_hidden_size": 4,
+        "head_hidden_size": 4,
+    }
+    tiny = DepthAnythingForDepthEstimation(
+        DepthAnythingConfig(
+            backbone_config=backbone,
+            depth_estimation_type=kind,
+            max_depth=8 if kind == "metric" else 1,
+            **sizes,
+        )
+    )
+    torch.nn.init.zeros_(tiny.head.conv3.weight)
+    torch.nn.init.constant_(tiny.head.conv3.bias, 0 if kind == "metric" else 4)
+    tiny.save_pretrained(tmp_path)
+    source = DepthSource(make_config({"depth.source": "network", "depth.model": str(tmp_path)}))
+    frame = frame_of(Mount().view(POSES[0]))
+    virtual = VirtualCamera.at(frame.views[0], KITTI.resized(300, 100))
+    depth = source.at(frame, virtual, render(frame.views, virtual)[0], 10)
+    assert (source.metric, source.sensors) == (kind == "metric", ())
+    assert depth == pytest.approx(np.full((10, 30), 4 if kind == "metric" else 0.25))
+
+
+def test_absent_depth_network_is_not_downloaded(tmp_path):
+    with pytest.raises(ModelError, match="is not on this machine"):
+        DepthSource(
+            make_config({"depth.source": "network", "depth.model": str(tmp_path / "absent")})
+        )
+
+
+@pytest.fixture
+def alignment():
+    """Features that are bilinear in position, on which a difference is the exact derivative."""
+    generator, axis = torch.Generator().manual_seed(0), torch.linspace(-1, 1, 80)
+    v, u = torch.meshgrid(axis, axis, indexing="ij")
+    features = torch.einsum(
+        "ck,khw->chw", torch.randn(5, 3, generator=generator), torch.stack([u, v, u * v])
+    )
+    aerial = torch.cat([features, torch.ones(1, 80, 80)])[None]
+    points_m, level = (
+        20 * torch.rand(40, 2, generator=generator) - 10,
+        Level(stride=4, channels=5, step_m=2, step_deg=1.5),
+    )
+    return Alignment(
+        level, aerial, 0.8, points_m, torch.randn(40, 5, generator=generator), torch.ones(40)
+    )
+
+
+def test_analytic_d_branch_agrees_with_autograd(alignment):
+    pose = torch.tensor([2.0, -3.0, 0.7])
+    automatic = torch.autograd.functional.jacobian(
+        lambda step: alignment.residuals(stepped(pose, step))[0], torch.zeros(3)
+    )
+    assert alignment.jacobian(pose) == pytest.approx(automatic, abs=1e-4)
+    d = alignment.branches(pose, "PIDS")[2]
+    assert d[:, :5] == pytest.approx((automatic * alignment.unit).norm(dim=2), abs=1e-4)
+
+
+@pytest.mark.parametrize("enabled", ["P", "PI", "PD", "PID"])
+def test_each_branch_can_be_switched_off(alignment, enabled):
+    p, i, d = alignment.branches(torch.zeros(3), enabled)
+    assert [bool(each.any()) for each in (p, i, d, d[:, 5:])] == [
+        letter in enabled for letter in "PIDS"
+    ]
+    assert i.shape == (40, 26, 5)
+
+
+def test_estimator_starts_still_and_learns_to_correct_a_pose(alignment):
+    torch.manual_seed(0)
+    aligned = replace(alignment, ground=alignment.residuals(torch.zeros(3))[0] + alignment.ground)
+    estimator, start = network.Estimator(aligned.level, 40), torch.tensor([2.0, -1.5, 0.02])
+    assert solvers.estimate(aligned, start, estimator, "PIDS", 2).equal(start)
+    optimiser = torch.optim.Adam(estimator.parameters(), 1e-3)
+    for _ in range(150):
+        wrong = (2 * torch.rand(3) - 1) * aligned.unit
+        loss = (solvers.estimate(aligned, wrong, estimator, "PIDS", 1) / aligned.unit).abs().sum()
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    assert (estimator.gains != 1).all()
+    assert (
+        solvers.estimate(aligned, start, estimator, "PIDS", 5)[:2].norm() < 0.5 * start[:2].norm()
+    )
+
+
+def test_a_prior_within_the_models_reach_is_the_only_start_and_a_wide_one_gets_covered():
+    centre, reach = Pose2(5, 5, 1), (29, math.radians(10))
+    assert starts_over(SearchRegion(centre, *reach), *reach, 8, 0) == [centre]
+    wide, candidate = SearchRegion(centre, 90, math.pi), Pose2(60, 0, -2)
+    assert starts_over(replace(wide, candidates=(candidate,)), *reach, 8, 0)[:2] == [
+        centre,
+        candidate,
+    ]
+    everything = starts_over(wide, *reach, 1000, 0)
+    for pose in (Pose2(94, 5, -2.1), Pose2(-50, -60, 3), Pose2(25, 26, 1.17)):
+        assert any(pose.near(start, reach[0] + 1e-6, reach[1]) for start in everything)

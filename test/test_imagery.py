@@ -1,0 +1,169 @@
+import json
+import math
+
+import cv2
+import numpy as np
+import pyproj
+import pytest
+import rasterio
+import rasterio.shutil
+import shapely
+
+from xview_localizer.errors import MapError
+from xview_localizer.geometry.geodesy import LocalFrame
+from xview_localizer.geometry.pose import Pose2
+from xview_localizer.maps.imagery import cut_tile
+from xview_localizer.maps.sources import open_map
+
+SPOTS_M = np.array([[-21.3, 14.2], [25.1, 8.7], [3.4, -27.9]])
+
+
+def spotted(xy_m):
+    """Three soft white spots, each in a grey bowl."""
+    apart_m = np.linalg.norm(xy_m[..., None, :] - SPOTS_M, axis=-1).min(-1)
+    return 40 + apart_m.clip(0, 150) + 170 * np.exp(-(apart_m**2) / 4)
+
+
+def write_raster(path, frame, crs, bands=3, kind="uint8", driver="GTiff", size=600):
+    to_crs = pyproj.Transformer.from_crs(4326, crs, always_xy=True)
+    (west, east), (south, north) = to_crs.transform(*frame.to_lat_lon([-70, 70], [-70, 70])[::-1])
+    transform = rasterio.Affine((east - west) / size, 0, west, 0, (south - north) / size, north)
+    column, row = np.meshgrid(*[np.arange(size) + 0.5] * 2)
+    lon, lat = to_crs.transform(
+        west + transform.a * column, north + transform.e * row, direction="INVERSE"
+    )
+    values = spotted(frame.to_xy(lat, lon)) * (1 if kind == "uint8" else 11)
+    with rasterio.open(path, "w", driver, size, size, bands, crs, transform, kind) as file:
+        file.write(np.stack([values] * bands).astype(kind))
+    return path
+
+
+def write_tiles(folder, frame, side):
+    world = side * 2**18
+    x, y = (
+        (frame.lon / 360 + 0.5) * 2**18,
+        (0.5 - math.asinh(math.tan(math.radians(frame.lat))) / math.tau) * 2**18,
+    )
+    for column, row in np.mgrid[int(x) - 1 : int(x) + 2, int(y) - 1 : int(y) + 2].reshape(2, -1).T:
+        u, v = np.meshgrid(
+            column * side + np.arange(side) + 0.5, row * side + np.arange(side) + 0.5
+        )
+        lat, lon = (
+            np.degrees(np.arctan(np.sinh(math.tau * (0.5 - v / world)))),
+            360 * (u / world - 0.5),
+        )
+        (folder / f"18/{column}").mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(
+            str(folder / f"18/{column}/{row}.png"), spotted(frame.to_xy(lat, lon)).astype(np.uint8)
+        )
+    return folder
+
+
+def require_spots_in_place(path, frame):
+    for pose, metres_per_pixel in ((Pose2(), 0.2), (Pose2(2, -3, 2.2), 0.5)):
+        tile = cut_tile(
+            [open_map(path)], frame, pose, round(80 / metres_per_pixel), metres_per_pixel
+        )
+        assert not tile.fault()
+        grid_m, grey = (
+            tile.points_m(np.indices(tile.image.shape[:2])[::-1].transpose(1, 2, 0)),
+            tile.image[..., 1],
+        )
+        for spot in SPOTS_M:
+            close = np.linalg.norm(grid_m - spot, axis=-1) < 4
+            weight = (grey - (int(grey[close].min()) + int(grey[close].max())) / 2).clip(0) * close
+            assert np.average(grid_m.reshape(-1, 2), 0, weight.ravel()) == pytest.approx(
+                spot, abs=0.06
+            )
+
+
+@pytest.mark.parametrize(
+    ("lat", "lon", "crs", "options"),
+    [
+        (47.478, 19.057, "EPSG:32634", {}),
+        (65.0, 25.5, "EPSG:3857", {"bands": 4}),
+        (-33.9, 151.2, "EPSG:4326", {"bands": 1, "kind": "uint16"}),
+        (40.7, -74.0, "EPSG:2263", {"bands": 2}),
+        (49.0, 8.4, "EPSG:31467", {"driver": "COG", "size": 1500}),
+    ],
+    ids=["UTM", "Web Mercator", "degrees", "feet", "COG with northing first"],
+)
+def test_raster_is_cut_to_true_metres_and_north(tmp_path, lat, lon, crs, options):
+    frame = LocalFrame(lat, lon)
+    require_spots_in_place(write_raster(tmp_path / "aerial.tif", frame, crs, **options), frame)
+
+
+@pytest.mark.parametrize(("driver", "name"), [("VRT", "aerial.vrt"), ("MBTiles", "aerial.mbtiles")])
+def test_other_containers(tmp_path, driver, name):
+    frame = LocalFrame(49, 8.4)
+    rasterio.shutil.copy(
+        write_raster(tmp_path / "aerial.tif", frame, "EPSG:32632"), tmp_path / name, driver
+    )
+    require_spots_in_place(tmp_path / name, frame)
+
+
+@pytest.mark.parametrize(("lat", "lon", "side"), [(49.0, 8.4, 256), (-34.6, -58.4, 512)])
+def test_tile_folder(tmp_path, lat, lon, side):
+    require_spots_in_place(write_tiles(tmp_path, LocalFrame(lat, lon), side), LocalFrame(lat, lon))
+
+
+def test_missing_and_blank_imagery_are_told(tmp_path):
+    frame = LocalFrame(49, 8.4)
+    source = open_map(write_tiles(tmp_path, frame, 256))
+    assert (
+        cut_tile([source], frame, Pose2(190, 0), 100, 1.0).fault()
+        == "the imagery does not cover this place"
+    )
+    for file in tmp_path.glob("*/*/*"):
+        cv2.imwrite(
+            str(file),
+            cv2.putText(np.full((256, 256), 200, np.uint8), "no data", (60, 120), 0, 1, 90),
+        )
+    assert cut_tile([source], frame, Pose2(), 100, 1.0).fault() == "the imagery here is blank"
+
+
+def test_picture_with_no_place_is_refused(tmp_path):
+    cv2.imwrite(str(tmp_path / "photo.tif"), np.zeros((9, 9), np.uint8))
+    with pytest.raises(MapError, match="does not say where it lies"):
+        open_map(tmp_path / "photo.tif")
+    with pytest.raises(MapError, match="has no tiles named"):
+        open_map(tmp_path)
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize(
+    "name",
+    ["drone.tif", "kampala.mbtiles", "xyz_robosat", "naip/m_3607717_sw_18_1_20160620_subset.tif"],
+)
+def test_sample_has_a_place_with_usable_imagery(shared, name):
+    source = open_map(shared / "data/samples/imagery" / name)
+    frame, size_m = LocalFrame(*source.info.bounds.centre), np.array(source.info.bounds.size_m)
+    places = (
+        Pose2(*(share * size_m))
+        for share in np.mgrid[-0.45:0.5:0.1, -0.45:0.5:0.1].reshape(2, -1).T
+    )
+    assert any(not cut_tile([source], frame, place, 64, 0.5).fault() for place in places)
+
+
+@pytest.mark.real_data
+def test_atlanta_image_has_its_edges_on_its_building_outlines(shared):
+    folder = shared / "data/samples/imagery/spacenet_atlanta"
+    source, labels = (
+        open_map(folder / "sample_geotiff.tif"),
+        json.loads((folder / "geotiff_labels.geojson").read_text()),
+    )
+    frame = LocalFrame(*source.info.bounds.centre)
+    tile = cut_tile([source], frame, Pose2(0, 0, 0.6), 1300, 0.5)
+    outlines = shapely.segmentize(
+        [shapely.geometry.shape(each["geometry"]) for each in labels["features"]], 0.5
+    )
+    lon, lat = source.from_degrees.transform(
+        *shapely.get_coordinates(outlines).T, direction="INVERSE"
+    )
+    edges = np.hypot(*np.gradient(tile.image[..., 0].astype(float)))
+
+    def sharpness(shift_m):
+        column, row = tile.pixels(frame.to_xy(lat, lon) + shift_m).round().astype(int).T
+        return edges[row, column].mean()
+
+    assert np.hypot(*max(np.mgrid[-8:9, -8:9].reshape(2, -1).T, key=sharpness)) <= 1.5

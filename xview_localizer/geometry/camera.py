@@ -1,0 +1,122 @@
+"""Camera models. Rays are in the optical frame (x right, y down, z ahead), and pixel centres are
+whole numbers."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from xview_localizer.geometry.pose import Array
+
+# From an optical frame to a body frame that looks the same way.
+BODY_FROM_OPTICAL = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+
+
+@dataclass(frozen=True)
+class Pinhole:
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: tuple[float, ...] = ()  # in OpenCV's order
+    fisheye: bool = False  # ROS's `equidistant`; otherwise `plumb_bob` or `rational_polynomial`
+
+    def resized(self, width: int, height: int) -> "Pinhole":
+        across, down = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
+        fx, fy = self.fx * across, self.fy * down
+        return replace(self, width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy)
+
+    def project(self, rays: Array) -> Array:
+        """(..., 3) rays to (..., 2) pixels; NaN for rays that the lens does not take in."""
+        x, y, z = np.moveaxis(rays, -1, 0)
+        aside = np.maximum(np.hypot(x, y), 1e-12)
+        angle_rad = np.arctan2(aside, z)
+        angle_rad = np.where(angle_rad < self._widest_rad(), angle_rad, np.nan)
+        radius = self._radius(angle_rad)
+        u, v = x / aside * radius, y / aside * radius
+        if not self.fisheye and any(self.distortion[2:4]):
+            p1, p2 = self.distortion[2:4]
+            x, y = (np.tan(angle_rad) * each / aside for each in (x, y))
+            u = u + 2 * p1 * x * y + p2 * (3 * x * x + y * y)
+            v = v + 2 * p2 * x * y + p1 * (x * x + 3 * y * y)
+        return np.stack([self.fx * u + self.cx, self.fy * v + self.cy], axis=-1)
+
+    def rays(self, pixels: Array) -> Array:
+        """At a depth of 1. Only for a camera without distortion, as those that networks see are."""
+        x, y = (pixels[..., 0] - self.cx) / self.fx, (pixels[..., 1] - self.cy) / self.fy
+        return np.stack([x, y, np.ones_like(x)], axis=-1)
+
+    def depth(self, points: Array) -> Array:
+        """Along the optical axis."""
+        return points[..., 2]
+
+    def _radius(self, angle_rad: Array) -> Array:
+        k = (*self.distortion, *[0.0] * 8)
+        if self.fisheye:
+            return np.asarray(angle_rad * np.polyval([*k[3::-1], 1], angle_rad**2))
+        r = np.tan(angle_rad)
+        if not any(k):
+            return r
+        gain = np.polyval([k[4], k[1], k[0], 1], r * r) / np.polyval([*k[7:4:-1], 1], r * r)
+        return np.asarray(r * gain)
+
+    def _widest_rad(self) -> float:
+        """Past its turning point, a lens polynomial folds the world back into the picture."""
+        angles_rad = np.radians(np.arange(0, 120 if self.fisheye else 89, 0.25))
+        growing = np.diff(self._radius(angles_rad)) > 0
+        return float(angles_rad[-1 if growing.all() else growing.argmin()])
+
+
+@dataclass(frozen=True)
+class Panorama:
+    """Equirectangular, 360° by 180°. The middle of the picture looks ahead."""
+
+    width: int
+    height: int
+
+    @property
+    def fx(self) -> float:
+        return self.width / math.tau
+
+    @property
+    def fy(self) -> float:
+        return self.height / math.pi
+
+    def resized(self, width: int, height: int) -> "Panorama":
+        return Panorama(width, height)
+
+    def project(self, rays: Array) -> Array:
+        x, y, z = np.moveaxis(rays, -1, 0)
+        u, v = np.arctan2(x, z) * self.fx, np.arctan2(y, np.hypot(x, z)) * self.fy
+        return np.stack([u + (self.width - 1) / 2, v + (self.height - 1) / 2], axis=-1)
+
+    def rays(self, pixels: Array) -> Array:
+        """Of length 1."""
+        right_rad = (pixels[..., 0] - (self.width - 1) / 2) / self.fx
+        down_rad = (pixels[..., 1] - (self.height - 1) / 2) / self.fy
+        level = np.cos(down_rad)
+        return np.stack(
+            [level * np.sin(right_rad), np.sin(down_rad), level * np.cos(right_rad)], -1
+        )
+
+    def depth(self, points: Array) -> Array:
+        """Along the ray."""
+        return np.asarray(np.linalg.norm(points, axis=-1))
+
+
+Camera = Pinhole | Panorama
+
+
+def pixel_grid(camera: Camera, step: int = 1) -> Array:
+    """(rows, columns, 2) of every `step`-th pixel's column and row."""
+    axes = (np.arange(0, size, step, dtype=np.float32) for size in (camera.width, camera.height))
+    return np.stack(np.meshgrid(*axes), axis=-1)
+
+
+def in_picture(camera: Camera, pixels: Array) -> Array:
+    return np.asarray(
+        ((pixels >= -0.5) & (pixels <= (camera.width - 0.5, camera.height - 0.5))).all(-1)
+    )

@@ -1,0 +1,145 @@
+"""OpenStreetMap as three layers of class numbers, as OrienterNet and RHO were trained on."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+import shapely
+
+from xview_localizer.geometry.geodesy import LocalFrame
+from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.maps.imagery import Tile
+from xview_localizer.maps.patch import records_round
+from xview_localizer.maps.sources import Map
+
+AREAS, WAYS, NODES = range(3)
+# For each layer, class 1 onwards. Each pattern is matched against the start of "key=value".
+_PATTERNS = (
+    (
+        "building=",
+        "amenity=parking",
+        "leisure=(playground|pitch)",
+        "landuse=(grass|meadow|flowerbed)|landcover=grass|natural=grassland",
+        "leisure=(park|garden|dog_park)",
+        "landuse=forest|natural=wood",
+        "natural=water|waterway=",
+    ),
+    (
+        "barrier=(fence|yes)",
+        "barrier=(wall|retaining_wall)",
+        "barrier=hedge",
+        "barrier=kerb",
+        "building=",
+        "highway=cycleway",
+        "highway=(pedestrian|footway|steps|path|corridor)",
+        "highway=(motorway|trunk|primary|secondary|tertiary|service|construction|track"
+        "|unclassified|residential|.*_link)",
+        "highway=busway",
+        "natural=tree_row",
+    ),
+    (
+        *("natural=tree", "natural=stone|barrier=block", "highway=crossing", "highway=street_lamp"),
+        *("highway=traffic_signals", "highway=bus_stop", "highway=stop"),
+        *("highway=motorway_junction", "public_transport=stop_position"),
+        *("barrier=(gate|lift_gate|swing_gate|cycle_barrier)", "barrier=bollard"),
+        *("shop=|amenity=(bank|post_office)", "amenity=(restaurant|fast_food)"),
+        *("amenity=(cafe|bar|pub|biergarten)", "amenity=pharmacy", "amenity=fuel"),
+        *("amenity=bicycle_(parking|rental)", "amenity=charging_station"),
+        *("amenity=parking_entrance", "amenity=atm", "amenity=toilets", "amenity=vending_machine"),
+        *("amenity=fountain", "amenity=waste_(basket|disposal)", "amenity=bench"),
+        *("amenity=post_box", "tourism=artwork", "amenity=recycling", "highway=give_way"),
+        *("amenity=clock", "emergency=fire_hydrant", "man_made=(flagpole|utility_pole)"),
+        "man_made=street_cabinet",
+    ),
+)
+CLASS_COUNTS = tuple(map(len, _PATTERNS))
+_BUILDING, _OUTLINE = 1, 5
+# By a shape's dimension: the keys of which only the first present counts, and the layers to try.
+_KEYS = (
+    "amenity natural highway barrier shop tourism public_transport emergency man_made",
+    "highway barrier natural",
+    "building area:highway amenity landcover leisure shop highway tourism natural waterway landuse",
+)
+_LAYERS = (NODES, WAYS), (WAYS, NODES), (AREAS, WAYS, NODES)
+_FILLED = "area building amenity indoor landuse landcover leisure public_transport shop"
+
+
+def cut_classes(
+    maps: Sequence[Map],
+    frame: LocalFrame,
+    centre_m: tuple[float, float],
+    size_px: int,
+    metres_per_pixel: float,
+) -> Tile:
+    """North up. The picture's three channels are the areas, the ways and the nodes."""
+    layers = np.zeros((3, size_px, size_px), np.uint8)
+    tile = Tile(Pose2(*centre_m), metres_per_pixel, np.moveaxis(layers, 0, -1))
+    strokes = []
+    for _, tags, wkb_hex in records_round(maps, frame, centre_m, size_px * metres_per_pixel / 2):
+        shape = shapely.from_wkb(wkb_hex)
+        dimension = int(shapely.get_dimensions(shape))
+        if not (found := _classify(tags, dimension, shape.is_closed)):
+            continue
+        lines = shapely.get_rings(shapely.get_parts(shape)) if dimension == 2 else [shape]
+        points_px = [
+            np.round(tile.pixels(line_m)).astype(np.int32) for line_m in _in_map(lines, frame)
+        ]
+        strokes.append((*found, dimension == 2, points_px))
+        if found == (AREAS, _BUILDING):
+            strokes.append((WAYS, _OUTLINE, False, points_px))
+    # The lowest class is drawn last, and so wins.
+    for layer, number, filled, points_px in sorted(strokes, key=lambda stroke: -stroke[1]):
+        if filled:
+            cv2.fillPoly(layers[layer], points_px, number)
+        else:
+            cv2.polylines(
+                layers[layer], [np.r_[line, line[-1:]] for line in points_px], False, number
+            )
+    return tile
+
+
+def _in_map(lines: Sequence[shapely.Geometry], frame: LocalFrame) -> Iterator[Array]:
+    for line in lines:
+        lon, lat = shapely.get_coordinates(line).T
+        yield frame.to_xy(lat, lon)
+
+
+def _classify(tags: dict[str, str], dimension: int, closed: bool) -> tuple[int, int] | None:
+    """The layer and class. A pack has a closed way as a line and as an area; one is right."""
+    if "type" not in tags:
+        if not _at_street_level(tags):
+            return None
+        if (dimension == 2 or closed) and _is_area(tags) != (dimension == 2):
+            return None
+    keys = (key for key in _KEYS[dimension].split() if key in tags)
+    key = next((key for key in keys if dimension or "disused" not in tags[key]), None)
+    if key is None:
+        return None
+    tag = f"{key.removeprefix('area:')}={tags[key]}"
+    for layer in _LAYERS[dimension]:
+        for number, pattern in enumerate(_PATTERNS[layer], 1):
+            if re.match(pattern, tag):
+                return layer, number
+    return None
+
+
+def _is_area(tags: dict[str, str]) -> bool:
+    natural = tags.get("natural") in ("wood", "grassland", "water")
+    return tags.get("area") != "no" and (
+        natural or any(tags.get(key, "no") != "no" for key in _FILLED.split())
+    )
+
+
+def _at_street_level(tags: dict[str, str]) -> bool:
+    def numbers(key: str) -> list[float]:
+        try:
+            return [float(part) for part in re.split("[;,]", tags.get(key, "0"))]
+        except ValueError:
+            return []
+
+    return (
+        bool({0, 1} & set(numbers("level")))
+        and max(numbers("layer"), default=0) >= 0
+        and "underground" not in (tags.get("location"), tags.get("parking"))
+    )

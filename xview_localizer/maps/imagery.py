@@ -1,0 +1,87 @@
+"""Aerial imagery in any projection, cut to true metres at any heading."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import cv2
+import numpy as np
+import pyproj
+
+from xview_localizer.geometry.geodesy import Bounds, LocalFrame
+from xview_localizer.geometry.pose import Array, Pose2
+
+_MIN_COVERED, _MAX_PLAIN = 0.7, 0.7
+
+
+class ImageryInfo(NamedTuple):
+    source: str
+    bounds: Bounds
+    metres_per_pixel: float
+    attribution: str = ""
+
+
+class Imagery(Protocol):
+    info: ImageryInfo
+    from_degrees: pyproj.Transformer  # longitude and latitude to its own projection
+    pixel_from_projected: Array  # 2 x 3; a pixel's corner is a whole number
+
+    def read(self, window: tuple[int, int, int, int], shrink: int) -> Array:
+        """RGBA bytes of a window (column, row, width, height), `shrink` times smaller each way."""
+
+
+class Tile(NamedTuple):
+    """A square picture of the map. Its pose has x to the right and y up, from its middle."""
+
+    map_from_tile: Pose2
+    metres_per_pixel: float
+    image: Array  # RGB bytes
+
+    def pixels(self, points_m: Array) -> Array:
+        scaled = self.map_from_tile.inverse().apply(points_m) / self.metres_per_pixel
+        return np.asarray(scaled * (1, -1) + (len(self.image) - 1) / 2)
+
+    def points_m(self, pixels: Array) -> Array:
+        from_middle = (pixels - (len(self.image) - 1) / 2) * (1, -1)
+        return self.map_from_tile.apply(from_middle * self.metres_per_pixel)
+
+    def fault(self) -> str:
+        """Why it is no use for matching, if it is not."""
+        seen = self.image[::4, ::4].reshape(-1, 3)
+        if (covered := seen.any(1)).mean() < _MIN_COVERED:
+            return "the imagery does not cover this place"
+        plain = np.abs(seen[covered] - np.median(seen[covered], axis=0)).max(1) <= 2
+        return "the imagery here is blank" if plain.mean() > _MAX_PLAIN else ""
+
+
+def cut_tile(
+    sources: Sequence[Imagery],
+    frame: LocalFrame,
+    pose: Pose2,
+    size_px: int,
+    metres_per_pixel: float,
+) -> Tile:
+    """Black where there is no imagery. Earlier sources lie on top of later ones."""
+    tile = Tile(pose, metres_per_pixel, np.zeros((size_px, size_px, 3), np.uint8))
+    corners_px = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * (size_px - 1.0)
+    lat, lon = frame.to_lat_lon(*tile.points_m(corners_px).T)
+    for source in reversed(sources):
+        if source.info.bounds.gap_m(lat[0], lon[0]) > 2 * size_px * metres_per_pixel:
+            continue
+        there_px = (
+            np.c_[(*source.from_degrees.transform(lon, lat), np.ones(4))]
+            @ source.pixel_from_projected.T
+        )
+        # Over one tile, every projection is affine to within millimetres, unless its seam is here.
+        fit, misfit, *_ = np.linalg.lstsq(np.c_[corners_px, np.ones(4)], there_px, rcond=None)
+        if not misfit.sum() < size_px**2:
+            continue
+        shrink = max(round(math.sqrt(abs(np.linalg.det(fit[:2])))), 1)
+        low = np.floor(there_px.min(0) / shrink - 2).astype(int) * shrink
+        size = np.ceil((there_px.max(0) - low) / shrink + 2).astype(int) * shrink
+        window = source.read((low[0], low[1], size[0], size[1]), shrink)
+        placing = (fit.T - np.c_[np.zeros((2, 2)), low + shrink / 2]) / shrink
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        rgba = cv2.warpAffine(window, placing, (size_px, size_px), flags=flags)
+        np.copyto(tile.image, rgba[..., :3], where=rgba[..., 3:] > 127)
+    return tile

@@ -1,0 +1,115 @@
+"""Imagery that GDAL reads: GeoTIFF, COG, VRT, JPEG 2000 and MBTiles."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyproj
+import rasterio
+from rasterio.enums import ColorInterp, Resampling
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.windows import Window
+
+from xview_localizer.errors import MapError
+from xview_localizer.geometry.geodesy import WGS84, Bounds
+from xview_localizer.geometry.pose import Array
+from xview_localizer.maps.imagery import ImageryInfo
+
+_RGB = ColorInterp.red, ColorInterp.green, ColorInterp.blue
+
+
+class RasterFile:
+    """Holds no open file, so any thread may read it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._open() as file:
+            if not file.crs or file.transform.is_identity:
+                raise MapError(
+                    f"{path} does not say where it lies; georeference it, as with gdal_translate"
+                )
+            self.from_degrees = pyproj.Transformer.from_crs(4326, file.crs.to_wkt(), always_xy=True)
+            self.pixel_from_projected = np.reshape(~file.transform, (3, 3))[:2]
+            # A fourth band is infrared or alpha, and the mask stands for alpha.
+            kinds = list(file.colorinterp)
+            named = all(kind in kinds for kind in _RGB)
+            self._bands = (
+                [kinds.index(kind) + 1 for kind in _RGB]
+                if named
+                else [1, 2, 3]
+                if file.count >= 3
+                else [1]
+            )
+            self._palette = _palette(file) if kinds[0] == ColorInterp.palette else None
+            self._levels = None if file.dtypes[0] == "uint8" else self._stretch(file)
+            self.info = self._describe(file)
+
+    def read(self, window: tuple[int, int, int, int], shrink: int) -> Array:
+        column, row, width, height = window
+        rgba = np.zeros((height // shrink, width // shrink, 4), np.uint8)
+        with self._open() as file:
+            # Whole output pixels that lie within the file.
+            left, top = max(-(column // shrink), 0), max(-(row // shrink), 0)
+            inside = rgba[
+                top : max((file.height - row) // shrink, 0),
+                left : max((file.width - column) // shrink, 0),
+            ]
+            if not inside.size:
+                return rgba
+            rows, columns, _ = inside.shape
+            part = Window(
+                column + left * shrink, row + top * shrink, columns * shrink, rows * shrink
+            )
+            how = Resampling.average if self._palette is None else Resampling.nearest
+            values = file.read(self._bands, window=part, out_shape=(rows, columns), resampling=how)
+            masks = file.read_masks(self._bands, window=part, out_shape=(rows, columns))
+        values = np.moveaxis(values, 0, -1)
+        if self._palette is not None:
+            values = self._palette[values[..., 0]]
+        elif self._levels is not None:
+            values = np.interp(np.nan_to_num(values), self._levels, (1, 255))
+        inside[..., :3], inside[..., 3] = values, 255 * masks.any(0)
+        return rgba
+
+    def _stretch(self, file: Any) -> Array:
+        """One range of values for the whole file, so that neighbouring tiles look alike."""
+        sample = file.read(self._bands, out_shape=(256, 256), masked=True).compressed()
+        sample = sample[np.isfinite(sample) & (sample != 0)]
+        return np.quantile(sample if len(sample) else [0, 1], [0.01, 0.99])
+
+    def _describe(self, file: Any) -> ImageryInfo:
+        corners = np.array([[0, 0, 1], [1, 0, 1], [0, 1, 1], [1, 1, 1]]) * (
+            file.width,
+            file.height,
+            1,
+        )
+        x, y = np.reshape(file.transform, (3, 3))[:2] @ corners.T
+        lon, lat = self.from_degrees.transform(x, y, direction="INVERSE")
+        width_m = WGS84.inv(lon[0], lat[0], lon[1], lat[1])[2]
+        bounds = Bounds(lon.min(), lat.min(), lon.max(), lat.max())
+        credit = file.tags().get("TIFFTAG_COPYRIGHT") or file.tags().get("attribution", "")
+        return ImageryInfo(self.path.name, bounds, width_m / file.width, credit)
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", NotGeoreferencedWarning)
+                file = rasterio.open(self.path)
+            with file:
+                yield file
+        except (RasterioError, pyproj.exceptions.ProjError) as error:
+            cause = " ".join(str(error).split())
+            raise MapError(
+                f"cannot read {self.path} as imagery ({cause}); give a GeoTIFF or MBTiles file"
+            ) from error
+
+
+def _palette(file: Any) -> Array:
+    colours = file.colormap(1)
+    return np.array(
+        [colours.get(value, (0, 0, 0))[:3] for value in range(max(len(colours), 256))], np.uint8
+    )

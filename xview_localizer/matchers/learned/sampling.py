@@ -1,0 +1,36 @@
+"""Reading tensors between their pixels."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from xview_localizer.geometry.pose import Array
+
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def sample(maps: Tensor, pixels: Tensor) -> Tensor:
+    """(B, C, H, W) at (B, h, w, 2) columns and rows: bilinear, with zeros outside."""
+    size = pixels.new_tensor([maps.shape[-1], maps.shape[-2]])
+    return functional.grid_sample(maps, (2 * pixels + 1) / size - 1, align_corners=False)
+
+
+def resize(maps: Tensor, height: int, width: int, antialias: bool = False) -> Tensor:
+    return functional.interpolate(maps, (height, width), mode="bilinear", antialias=antialias)
+
+
+def imagenet_normalised(images: Tensor) -> Tensor:
+    mean, std = (
+        images.new_tensor(values)[:, None, None] for values in (_IMAGENET_MEAN, _IMAGENET_STD)
+    )
+    return (images - mean) / std
+
+
+def to_tensor(image: Array) -> Tensor:
+    """(H, W, 3) bytes to (1, 3, H, W) from 0 to 1."""
+    return torch.tensor(image).permute(2, 0, 1)[None] / 255
+
+
+def to_bytes(images: Tensor) -> Array:
+    """(B, 3, H, W) to one (H, B * W, 3) picture."""
+    return (torch.cat(list(images), 2).permute(1, 2, 0) * 255).round().byte().contiguous().numpy()

@@ -1,0 +1,57 @@
+"""What a Loc² bundle says about its network and the inputs that it was trained on."""
+
+import math
+from typing import Literal
+
+from pydantic import PositiveFloat, PositiveInt
+
+from xview_localizer.config import Group
+from xview_localizer.geometry.camera import Camera, Panorama, Pinhole
+from xview_localizer.matchers.learned.views import KITTI
+
+PATCH_PX = 14
+
+
+class Settings(Group):
+    backbone_width: PositiveInt = 1024
+    backbone_blocks: PositiveInt = 24
+    head_widths: tuple[PositiveInt, ...] = (512, 256, 128)
+    camera: Literal["pinhole", "panorama"] = "pinhole"
+    image_px: tuple[PositiveInt, PositiveInt] = (1232, 364)  # width and height
+    known_heading: bool = True  # to within 10°
+    aerial_px: PositiveInt = 504
+    aerial_m: PositiveFloat = 100.26
+    aerial_cells: PositiveInt = 41
+    max_depth_m: PositiveFloat = 40.0
+    prior_radius_m: PositiveFloat = 29.0
+    ransac: bool = False
+
+    @property
+    def lens(self) -> Camera:
+        if self.camera == "panorama":
+            return Panorama(*self.image_px)
+        across, down = self.image_px[0] / KITTI.width, self.image_px[1] / KITTI.height
+        focus = KITTI.fx * across, KITTI.fy * down, KITTI.cx * across, KITTI.cy * down
+        return Pinhole(*self.image_px, *focus)
+
+    @property
+    def yaw_range_rad(self) -> float:
+        return math.radians(10) if self.known_heading else math.pi
+
+
+_VIGOR = Settings(
+    camera="panorama",
+    image_px=(1428, 714),
+    aerial_px=630,
+    aerial_m=71.0,  # VIGOR's cities have from 64.5 to 75.6; the fit finds the scale
+    max_depth_m=35.0,
+    prior_radius_m=25.0,
+    ransac=True,
+)
+# By the names of the published folders.
+VARIANTS = {
+    "ori_noise10": Settings(),
+    "ori_noise180": Settings(known_heading=False),
+    "known_ori": _VIGOR,
+    "unknown_ori": _VIGOR.model_copy(update={"known_heading": False}),
+}

@@ -1,0 +1,109 @@
+"""The difference between a point's features in the two images, as a function of the pose.
+
+A pose is x, y and yaw in a north-up tile, from its middle. A step is ahead, left and yaw.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from xview_localizer.matchers.learned.sampling import sample
+from xview_localizer.matchers.pidloc.settings import Level
+
+_BORDER_PX = 3
+_ROBUST_SCALE = 0.1
+
+
+def read(level_map: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """Features at (..., 2) pixels of a (1, C + 1, H, W) level, and their confidence."""
+    values = sample(level_map, pixels.reshape(1, 1, -1, 2))[0, :, 0].T.reshape(
+        *pixels.shape[:-1], -1
+    )
+    last = pixels.new_tensor([level_map.shape[3], level_map.shape[2]]) - 1
+    inside = ((pixels >= _BORDER_PX) & (pixels <= last - _BORDER_PX)).all(-1)
+    return values[..., :-1], values[..., -1] * inside
+
+
+def stepped(pose: Tensor, step: Tensor) -> Tensor:
+    cos, sin, (ahead, left, yaw) = pose[..., 2].cos(), pose[..., 2].sin(), step.unbind(-1)
+    east, north = cos * ahead - sin * left, sin * ahead + cos * left
+    return pose + torch.stack([east, north, yaw.expand_as(east)], -1)
+
+
+def neighbours() -> Tensor:
+    """The 26 steps round a pose, in units of a level's step."""
+    cube = torch.cartesian_prod(*[torch.tensor([-1.0, 0, 1])] * 3)
+    return cube[cube.any(1)]
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """One level of one frame."""
+
+    level: Level
+    aerial: Tensor  # (1, C + 1, H, W)
+    metres_per_pixel: float  # of this level
+    points_m: Tensor  # (N, 2), ahead and left
+    ground: Tensor  # (N, C)
+    ground_confidence: Tensor  # zero for padding
+
+    @property
+    def unit(self) -> Tensor:
+        level = self.level
+        return self.ground.new_tensor([level.step_m, level.step_m, math.radians(level.step_deg)])
+
+    def pixels(self, pose: Tensor) -> Tensor:
+        """(..., N, 2) for (..., 3) poses."""
+        flat = torch.cat([self.points_m, torch.zeros_like(self.points_m[:, :1])], 1)
+        placed_m = stepped(pose[..., None, :], flat)[..., :2]
+        return (
+            placed_m * placed_m.new_tensor([1, -1]) / self.metres_per_pixel
+            + (self.aerial.shape[3] - 1) / 2
+        )
+
+    def residuals(self, pose: Tensor) -> tuple[Tensor, Tensor]:
+        """(..., N, C), and each point's weight."""
+        features, confidence = read(self.aerial, self.pixels(pose))
+        return features - self.ground, confidence * self.ground_confidence
+
+    def jacobian(self, pose: Tensor) -> Tensor:
+        """(N, C, 3) by the chain rule, with the map's gradient as a difference over two pixels."""
+        shifts = torch.eye(2).to(pose)[:, None]
+        after, before = (
+            read(self.aerial, self.pixels(pose) + sign * shifts)[0] for sign in (1, -1)
+        )
+        right, down = (after - before) / (2 * self.metres_per_pixel)
+        cos, sin = pose[2].cos(), pose[2].sin()
+        ahead, left = cos * right - sin * down, -sin * right - cos * down
+        x_m, y_m = self.points_m.T[..., None]
+        return torch.stack([ahead, left, x_m * left - y_m * ahead], -1)
+
+    def cost(self, pose: Tensor) -> Tensor:
+        """The weighted mean of a Cauchy loss."""
+        residual, weight = self.residuals(pose)
+        loss = torch.log1p(residual.square().sum(-1) / (2 * _ROBUST_SCALE**2))
+        return (weight * loss).sum(-1) / weight.sum(-1)
+
+    def normal_equations(self, pose: Tensor) -> tuple[Tensor, Tensor]:
+        """JᵀWJ and JᵀWe, with the loss's weights."""
+        (residual, weight), jacobian = self.residuals(pose), self.jacobian(pose)
+        weight = weight / (2 * _ROBUST_SCALE**2 + residual.square().sum(-1))
+        weighted = (jacobian * weight[:, None, None]).flatten(0, 1).T
+        return weighted @ jacobian.flatten(0, 1), weighted @ residual.flatten()
+
+    def branches(self, pose: Tensor, enabled: str) -> tuple[Tensor, Tensor, Tensor]:
+        """P, I and D before their gains. One whose letter is not in `enabled` is all zero.
+
+        D is the Jacobian's norm, which has no sign, and so `S` appends the signed gradient.
+        """
+        residual, weight = self.residuals(pose)
+        around, around_weight = self.residuals(stepped(pose, neighbours().to(pose) * self.unit))
+        jacobian = self.jacobian(pose) * self.unit
+        signed = torch.einsum("ncs,nc->ns", jacobian, residual) * ("S" in enabled)
+        return (
+            residual * weight[:, None] * ("P" in enabled),
+            (around * around_weight[..., None]).transpose(0, 1) * ("I" in enabled),
+            torch.cat([jacobian.norm(dim=-1), signed], 1) * weight[:, None] * ("D" in enabled),
+        )

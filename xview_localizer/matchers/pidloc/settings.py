@@ -1,0 +1,37 @@
+"""What a PIDLoc bundle says about its network and the inputs that it was trained on."""
+
+from pydantic import PositiveFloat, PositiveInt
+
+from xview_localizer.config import Group
+
+
+class Level(Group):
+    stride: PositiveInt
+    channels: PositiveInt
+    step_m: PositiveFloat  # the spacing of the I branch's candidates, and half the largest update
+    step_deg: PositiveFloat
+
+
+class Settings(Group):
+    stages: tuple[tuple[PositiveInt, PositiveInt], ...] = (
+        (64, 2),
+        (128, 2),
+        (256, 3),
+        (512, 3),
+        (512, 3),
+    )
+    decoder: tuple[PositiveInt, ...] = (64, 64, 64, 32)
+    levels: tuple[Level, ...] = (  # coarse to fine
+        Level(stride=16, channels=128, step_m=8.0, step_deg=4.0),
+        Level(stride=4, channels=128, step_m=2.0, step_deg=1.5),
+        Level(stride=1, channels=32, step_m=0.5, step_deg=0.5),
+    )
+    has_estimator: bool = True  # without one, Levenberg-Marquardt finds the pose
+    iterations: PositiveInt = 5
+    points: PositiveInt = 1024
+    max_range_m: PositiveFloat = 60.0
+    image_px: tuple[PositiveInt, PositiveInt] = (1248, 384)  # width and height
+    aerial_px: PositiveInt = 640
+    metres_per_pixel: PositiveFloat = 0.196
+    prior_radius_m: PositiveFloat = 29.0
+    prior_yaw_deg: PositiveFloat = 10.0

@@ -1,0 +1,58 @@
+"""Finding the cameras' topics, each of which may be raw or compressed."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+
+from xview_localizer.sensors.images import camera_info_beside
+
+_KINDS = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
+
+
+class CameraFinder:
+    """Subscribes to each camera once it is published, in the one form that it is first found in."""
+
+    def __init__(
+        self,
+        node: Node,
+        named: Sequence[str],
+        subscribe: Callable[[Any, str, str], None],
+        found: Callable[[Sequence[str]], None],
+    ) -> None:
+        self._node, self._subscribe, self._found = node, subscribe, found
+        self._topics = list(named) or ["image"]
+        self._awaited = set(range(len(self._topics)))
+        self._others = () if named else ("image_rect",)
+        infos = {camera_info_beside(topic) for topic in named} or {"camera_info"}
+        for info in infos:
+            subscribe(CameraInfo, info, "camera_info")
+        found(self._topics)
+        self._timer = node.create_timer(
+            0.2, self._look, clock=Clock(clock_type=ClockType.STEADY_TIME)
+        )
+
+    def close(self) -> None:
+        self._node.destroy_timer(self._timer)
+
+    def _look(self) -> None:
+        for number in sorted(self._awaited):
+            name = self._node.resolve_topic_name(self._topics[number])
+            for topic in (
+                name,
+                f"{name}/compressed",
+                *map(self._node.resolve_topic_name, self._others),
+            ):
+                offered = [
+                    each.topic_type for each in self._node.get_publishers_info_by_topic(topic)
+                ]
+                if kind := next((_KINDS[each] for each in offered if each in _KINDS), None):
+                    self._subscribe(kind, topic, "image")
+                    self._topics[number] = topic
+                    self._awaited.remove(number)
+                    self._found(self._topics)
+                    break
+        if not self._awaited:
+            self._timer.cancel()

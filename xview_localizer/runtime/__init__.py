@@ -1,0 +1,1 @@
+"""Model bundles, the checkpoints that they come from, and running their networks."""
