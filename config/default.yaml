@@ -40,7 +40,7 @@
     search:
       # How far round the GNSS track to look for the vehicle.
       radius_m: 90.0
-      # The most guesses that `loc2` and `pidloc` try in one frame.
+      # How many new guesses `loc2` and `pidloc` try in one search.
       max_starts: 8
     tracking:
       # Distance over which the map must agree before `tracking` is declared.

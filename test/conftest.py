@@ -96,7 +96,7 @@ def camera_drive(main_road, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session", params=["loc2", "rho", "pidloc"])
+@pytest.fixture(scope="module", params=["loc2", "rho", "pidloc"])
 def learned(request, main_road, karlsruhe, tmp_path_factory):
     """A method, a small bundle of rule-made weights, and its map: a stand-in if that is imagery."""
     import rules

@@ -92,7 +92,7 @@ def test_depth_decodes_to_metres():
         (np.full((2, 3), 1500, np.uint16), "16UC1"),
         (np.full((2, 3), 1.5, np.float32), "32FC1"),
     ):
-        assert decode.image(image(pixels, encoding, padding=4)).pixels() == pytest.approx(
+        assert decode.depth(image(pixels, encoding, padding=4)).pixels() == pytest.approx(
             np.full((2, 3), 1.5)
         )
 
@@ -169,7 +169,7 @@ def test_ring_and_scan_are_brought_to_one_moment():
 
 
 @pytest.mark.parametrize(
-    ("topic", "distorted"), [("/image_raw", True), ("/image_rect_color", False)]
+    ("topic", "distorted"), [("/image_corrected", True), ("/image_rect_color", False)]
 )
 def test_rectified_picture_is_never_undistorted_again(topic, distorted):
     gather = collector(["image"], topics={"image": topic})
@@ -179,6 +179,26 @@ def test_rectified_picture_is_never_undistorted_again(topic, distorted):
     assert view.pose.y_m == pytest.approx(
         0 if distorted else -0.5
     )  # the right one of a stereo pair
+
+
+def test_late_scans_still_find_their_pictures_and_missing_ones_are_reported():
+    gather, stamps_ns = collector(["image", "points"]), []
+    gather.add(decode.camera_info(info()))
+
+    def picture(ms):
+        return gather.add(decode.image(image(RGB, "rgb8", stamp_ns=ms * MILLISECOND)))
+
+    for ms in range(1000, 2000, 25):
+        picture(ms)
+        if ms % 100 == 0 and (
+            capture := gather.add(
+                Cloud((ms - 130) * MILLISECOND, "base_link", np.ones((1, 3), np.float32))
+            )
+        ):
+            stamps_ns.append(capture.stamp_ns)
+    assert len(stamps_ns) >= 8
+    with pytest.raises(SensorError, match="no frame is complete"):
+        [picture(ms) for ms in range(2000, 5000, 25)]
 
 
 def test_picture_needs_a_calibration_of_its_size_unless_it_is_a_panorama():

@@ -122,6 +122,23 @@ def test_missing_and_blank_imagery_are_told(tmp_path):
     assert cut_tile([source], frame, Pose2(), 100, 1.0).fault() == "the imagery here is blank"
 
 
+def test_sixteen_bits_that_span_their_range_look_as_eight_do(tmp_path):
+    frame = LocalFrame(49, 8.4)
+    eight = write_raster(tmp_path / "eight.tif", frame, "EPSG:32632")
+    with (
+        rasterio.open(eight) as source,
+        rasterio.open(
+            tmp_path / "sixteen.tif", "w", **source.profile | {"dtype": "uint16"}
+        ) as file,
+    ):
+        file.write(source.read().astype("uint16") * 257)
+    a, b = (
+        cut_tile([open_map(tmp_path / f"{name}.tif")], frame, Pose2(), 99, 0.3).image
+        for name in ("eight", "sixteen")
+    )
+    assert np.abs(a.astype(int) - b).max() <= 1
+
+
 def test_picture_with_no_place_is_refused(tmp_path):
     cv2.imwrite(str(tmp_path / "photo.tif"), np.zeros((9, 9), np.uint8))
     with pytest.raises(MapError, match="does not say where it lies"):

@@ -220,3 +220,10 @@ def test_memory_does_not_grow_with_the_drive():
         return len(story.tracker._log), len(story.tracker.odometer._wheels.stamps_ns)
 
     assert held(100) == held(10)
+
+
+def test_vague_matches_add_up_if_their_matcher_says_that_they_can_be_tested():
+    def modes(truth, _):
+        return [Mode(truth, np.diag([2.5, 2.5, 0.03]) ** 2, 3.0, testable_m=5.0)]
+
+    assert tracking(Story(modes, seconds=90).play())[0].stamp_ns / SECOND > 10

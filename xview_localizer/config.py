@@ -76,7 +76,7 @@ class Search(Group):
         default=8,
         ge=1,
         le=1000,
-        description="The most guesses that `loc2` and `pidloc` try in one frame.",
+        description="How many new guesses `loc2` and `pidloc` try in one search.",
     )
 
 

@@ -37,6 +37,8 @@ class Mode:
     map_from_base: Pose2
     covariance: Array  # (3, 3) of x, y and yaw; long where the frame does not constrain the pose
     evidence: float  # log likelihood ratio against "none of these", in nats; negative is a misfit
+    # A hypothesis vaguer than this cannot be put to a test, as something would fit it anywhere.
+    testable_m: float = 2.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -156,15 +156,20 @@ def test_loc2_declines_what_it_cannot_use(aerial, tmp_path):
         ideal_loc2(tmp_path, "known_ori").match(frame_of(view), aerial, near(POSES[0]))
 
 
-def test_loc2_finds_the_heading_by_trying_several(aerial, tmp_path):
-    matcher = ideal_loc2(tmp_path, "ori_noise10", search={"max_starts": 3})
-    match = matcher.match(
-        frame_of(Mount(slope=0.04).view(POSES[3]), slope=0.04),
-        aerial,
-        near(POSES[3], any_heading=True),
-    )
-    assert len(match.modes) == 3
-    assert match.best_guess.near(POSES[3], 0.3, 0.01)
+def test_loc2_finds_the_heading_by_trying_each(aerial, tmp_path):
+    """Its features are ideal only on a tile turned as in training, and otherwise blank."""
+    matcher, pose = ideal_loc2(tmp_path, "ori_noise10", search={"max_starts": 19}), POSES[3]
+    view, describe = Mount(slope=0.04).view(pose), matcher.describe_aerial
+
+    def choosy(image):
+        east, north, _ = (image[0, :, 252, 300] - image[0, :, 252, 200]).tolist()
+        turned = (pose @ view.pose)._replace(yaw_rad=math.atan2(north, east))
+        return describe(image * turned.near(pose @ view.pose, 0, math.radians(12)))
+
+    matcher.describe_aerial = choosy
+    match = matcher.match(frame_of(view, slope=0.04), aerial, near(pose, any_heading=True))
+    assert match.accepted
+    assert match.best_guess.near(pose, 0.3, 0.01)
 
 
 def test_pidloc_by_levenberg_marquardt(aerial, tmp_path):
@@ -244,3 +249,27 @@ def test_rho(sheds, tmp_path, monkeypatch, mounts, settings):
     matcher.encode_view = encode_view
     matcher.encode_map = lambda classes: (2.0 * (classes[:, :1] == 1) - 1, 0.0 * classes[:, 0])
     require_recovered(matcher, sheds[0], mounts, any_heading=len(mounts) > 1, paint=sheds[1])
+
+
+def test_rho_judges_every_candidate_and_the_best_keeps_its_lead(sheds, tmp_path):
+    matcher = make_matcher(
+        make_config(
+            {"method": "rho", "model": rules.small_bundle("rho", tmp_path, location_prior=False)}
+        )
+    )
+
+    def scores(bevs, map_features, headings):
+        volume, middle = (
+            torch.zeros(len(headings), *map_features.shape[1:]),
+            map_features.shape[1] // 2,
+        )
+        volume[64, middle, middle], volume[64, middle, middle + 30] = 16.0, 20.0
+        return volume
+
+    matcher.scores = scores
+    view = Mount(yaw_deg=0).view(Pose2())
+    match = matcher.match(
+        frame_of(view), sheds[0], SearchRegion(Pose2(), 0, 0, (Pose2(), Pose2(15, 0, 0)))
+    )
+    assert [round(mode.map_from_base.x_m / 15) for mode in match.modes[:2]] == [1, 0]
+    assert match.modes[0].evidence - match.modes[1].evidence == pytest.approx(4, abs=1e-3)

@@ -19,7 +19,7 @@ from xview_localizer.errors import ModelError
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.match import SearchRegion
 from xview_localizer.matchers import import_checkpoint, make_matcher
-from xview_localizer.matchers.learned.depth import DepthSource
+from xview_localizer.matchers.learned.depth import DepthSource, unhidden
 from xview_localizer.matchers.learned.starts import starts_over
 from xview_localizer.matchers.learned.views import KITTI, VirtualCamera, render
 from xview_localizer.matchers.pidloc import network, solvers
@@ -216,14 +216,19 @@ def test_estimator_starts_still_and_learns_to_correct_a_pose(alignment):
     )
 
 
-def test_a_prior_within_the_models_reach_is_the_only_start_and_a_wide_one_gets_covered():
+def test_a_near_prior_is_the_only_start_and_searches_keep_exploring_a_wide_one():
     centre, reach = Pose2(5, 5, 1), (29, math.radians(10))
-    assert starts_over(SearchRegion(centre, *reach), *reach, 8, 0) == [centre]
-    wide, candidate = SearchRegion(centre, 90, math.pi), Pose2(60, 0, -2)
-    assert starts_over(replace(wide, candidates=(candidate,)), *reach, 8, 0)[:2] == [
-        centre,
-        candidate,
+    assert starts_over(SearchRegion(centre, *reach), *reach, 8, 0) == ([], [centre])
+    candidates = tuple(Pose2(60, 0, k / 2) for k in range(12))
+    searches = [
+        starts_over(SearchRegion(centre, 90, math.pi, candidates), *reach, 8, seed)
+        for seed in range(200)
     ]
-    everything = starts_over(wide, *reach, 1000, 0)
-    for pose in (Pose2(94, 5, -2.1), Pose2(-50, -60, 3), Pose2(25, 26, 1.17)):
-        assert any(pose.near(start, reach[0] + 1e-6, reach[1]) for start in everything)
+    assert all(needed == list(candidates) and len(exploring) == 8 for needed, exploring in searches)
+    for pose in (Pose2(5, 5, -2.1), Pose2(-30, 40, 3), Pose2(25, 26, 1.17)):
+        assert any(pose.near(start, 29.01, reach[1]) for _, starts in searches for start in starts)
+
+
+def test_lidar_returns_behind_a_nearer_one_are_hidden():
+    cells, depth = np.array([[3.1, 2], [2.9, 2.2], [3, 1.8], [4, 2]]), np.array([30.0, 5, 6, 30])
+    assert unhidden(cells, depth).tolist() == [False, True, True, True]

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.ros
 ISOLATED = ("unshare", "--map-root-user", "--net", "bash", "-c")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def workspace(tmp_path_factory):
     ros = Path(os.environ.get("XVIEW_ROS", "/nowhere"))
     if not (ros / "installed").exists():

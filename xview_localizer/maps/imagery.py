@@ -48,7 +48,7 @@ class Tile(NamedTuple):
     def fault(self) -> str:
         """Why it is no use for matching, if it is not."""
         seen = self.image[::4, ::4].reshape(-1, 3)
-        if (covered := seen.any(1)).mean() < _MIN_COVERED:
+        if (covered := seen.any(1) & (seen < 255).any(1)).mean() < _MIN_COVERED:
             return "the imagery does not cover this place"
         plain = np.abs(seen[covered] - np.median(seen[covered], axis=0)).max(1) <= 2
         return "the imagery here is blank" if plain.mean() > _MAX_PLAIN else ""

@@ -78,7 +78,9 @@ class RasterFile:
         """One range of values for the whole file, so that neighbouring tiles look alike."""
         sample = file.read(self._bands, out_shape=(256, 256), masked=True).compressed()
         sample = sample[np.isfinite(sample) & (sample != 0)]
-        return np.quantile(sample if len(sample) else [0, 1], [0.01, 0.99])
+        low, high = np.quantile(sample if len(sample) else [0, 1], [0.01, 0.99])
+        # Satellites fill 11 to 14 of their 16 bits. Anything brighter was made for the whole range.
+        return np.array([0, 65535] if file.dtypes[0] == "uint16" and high > 2**14 else [low, high])
 
     def _describe(self, file: Any) -> ImageryInfo:
         corners = np.array([[0, 0, 1], [1, 0, 1], [0, 1, 1], [1, 1, 1]]) * (

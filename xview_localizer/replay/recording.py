@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from xview_localizer.config import Topics
 from xview_localizer.errors import InputError
-from xview_localizer.sensors.images import camera_info_beside
+from xview_localizer.sensors.images import camera_info_beside, named_rectified
 
 SENSOR_TYPES = {
     "points": "sensor_msgs/msg/PointCloud2",
@@ -87,7 +87,7 @@ def node_names(recording: Recording, wanted: Topics) -> dict[str, str]:
         with suppress(InputError):
             inputs |= choose_inputs(recording, wanted, [], [sensor])
     return {
-        topic: "/image_rect" if name == "image" and "rect" in topic else f"/{name}"
+        topic: "/image_rect" if name == "image" and named_rectified(topic) else f"/{name}"
         for topic, name in inputs.items()
         if name not in ("tf", "tf_static")
     }

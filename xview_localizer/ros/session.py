@@ -31,10 +31,10 @@ _INPUTS = (
     (NavSatFix, "fix", decode.fix, QoSProfile(depth=10)),
     (PoseWithCovarianceStamped, "initialpose", decode.initial_pose, QoSProfile(depth=1)),
 )
-_DECODERS = {
+_DECODERS: dict[str, Callable[[Any], Reading]] = {
     "points": decode.cloud,
     "image": decode.image,
-    "depth": decode.image,
+    "depth": decode.depth,
     "camera_info": decode.camera_info,
 }
 

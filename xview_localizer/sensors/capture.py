@@ -1,8 +1,9 @@
 """Gathering the readings of one moment that a matcher needs."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xview_localizer.config import Config
 from xview_localizer.errors import SensorError
@@ -10,6 +11,7 @@ from xview_localizer.geometry.camera import Panorama
 from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.geometry.rotation import planar_transform
 from xview_localizer.sensors.frame import Frame, View, level_cloud
+from xview_localizer.sensors.images import named_rectified
 from xview_localizer.sensors.readings import (
     Calibration,
     Cloud,
@@ -22,6 +24,7 @@ from xview_localizer.sensors.readings import (
 from xview_localizer.sensors.vehicle import Vehicle
 
 _TOGETHER_NS = 60_000_000  # over half the period of a 10 Hz sensor
+_KEPT, _PATIENCE_NS = 12, 2 * 10**9
 
 
 class Shot(NamedTuple):
@@ -61,7 +64,10 @@ class Capture:
 
 
 class Collector:
-    """Holds the latest of each sensor, until all that are needed are of one moment."""
+    """Pairs the latest pictures with the other sensors' readings of the same moment.
+
+    It keeps a few of each, as sensors differ in how late they deliver.
+    """
 
     def __init__(
         self,
@@ -74,9 +80,10 @@ class Collector:
         self._config, self._sensors, self._vehicle, self._step = config, sensors, vehicle, step
         self.image_topics: Sequence[str] = config.topics.images  # the shell may know better
         self._calibrations: dict[str, Calibration] = {}
-        self._pictures: dict[str, Picture] = {}
-        self._cloud: Cloud | None = None
-        self._depth: Depth | None = None
+        self._pictures: dict[str, deque[Picture]] = defaultdict(lambda: deque(maxlen=_KEPT))
+        self._clouds: deque[Cloud] = deque(maxlen=_KEPT // 3)
+        self._depths: deque[Depth] = deque(maxlen=_KEPT)
+        self._waiting_since_ns: int | None = None
 
     def add(self, reading: Reading) -> Capture | None:
         if isinstance(reading, Calibration):
@@ -85,63 +92,90 @@ class Collector:
             return Capture(reading.stamp_ns, (reading, self._vehicle.level_from(reading)))
         elif isinstance(reading, Cloud):
             self._vehicle.rig.base_from(reading.frame_id)  # so that a fault is laid at its own door
-            self._cloud = reading
+            self._clouds.append(reading)
         elif isinstance(reading, Depth):
-            self._depth = reading
+            self._depths.append(reading)
         elif isinstance(reading, Picture):
-            self._vehicle.rig.base_from(reading.frame_id)
-            self._pictures[reading.frame_id] = reading
-            if not (self._config.camera.panorama or reading.frame_id in self._calibrations):
-                raise SensorError(
-                    f"no camera_info has come for the frame {reading.frame_id}; publish it, "
-                    "or set camera.panorama for an equirectangular camera"
-                )
+            return self._add_picture(reading)
         else:
             return None
         return self._capture()
 
-    def _capture(self) -> Capture | None:
-        pictures = list(self._pictures.values())
-        others = {"points": self._cloud, "depth": self._depth}
-        needed = [
-            *pictures,
-            *(reading for name, reading in others.items() if name in self._sensors),
-        ]
-        stamps_ns = [reading.stamp_ns for reading in needed if reading]
-        calibrated = (
-            self._config.camera.panorama or self._pictures.keys() <= self._calibrations.keys()
+    def _add_picture(self, picture: Picture) -> Capture | None:
+        self._vehicle.rig.base_from(picture.frame_id)
+        self._pictures[picture.frame_id].append(picture)
+        if not self._calibrated(picture.frame_id):
+            raise SensorError(
+                f"no camera_info has come for the frame {picture.frame_id}; publish it, "
+                "or set camera.panorama for an equirectangular camera"
+            )
+        self._waiting_since_ns = min(self._waiting_since_ns or picture.stamp_ns, picture.stamp_ns)
+        if (capture := self._capture()) or picture.stamp_ns - self._waiting_since_ns < _PATIENCE_NS:
+            return capture
+        raise SensorError(
+            f"no frame is complete: {self._cameras} camera(s) with {', '.join(self._sensors)} must "
+            f"be stamped within {_TOGETHER_NS // 10**6} ms; check that each runs, on one clock"
         )
-        complete = len(pictures) >= max(len(self.image_topics), 1) and all(needed)
-        if not (complete and calibrated and max(stamps_ns) - min(stamps_ns) <= _TOGETHER_NS):
+
+    @property
+    def _cameras(self) -> int:
+        return max(len(self.image_topics), 1)
+
+    def _calibrated(self, frame_id: str) -> bool:
+        return self._config.camera.panorama or frame_id in self._calibrations
+
+    def _capture(self) -> Capture | None:
+        cameras = [kept for name, kept in self._pictures.items() if kept and self._calibrated(name)]
+        others = {"points": self._clouds, "depth": self._depths}
+        streams: list[Any] = [*cameras, *(others[name] for name in others if name in self._sensors)]
+        if len(cameras) < self._cameras or not all(streams):
             return None
-        self._pictures, stamp_ns = {}, max(picture.stamp_ns for picture in pictures)
+        for anchor_ns in [picture.stamp_ns for picture in reversed(cameras[0])]:
+            together = [_nearest(stream, anchor_ns) for stream in streams]
+            if all(abs(reading.stamp_ns - anchor_ns) <= _TOGETHER_NS for reading in together):
+                for kept, picture in zip(cameras, together, strict=False):
+                    while kept.popleft() is not picture:
+                        pass
+                self._waiting_since_ns = None
+                return self._assembled(together)
+        return None
+
+    def _assembled(self, readings: Sequence[Stamped]) -> Capture:
+        pictures = [reading for reading in readings if isinstance(reading, Picture)]
+        cloud = next((reading for reading in readings if isinstance(reading, Cloud)), None)
+        depth = next((reading for reading in readings if isinstance(reading, Depth)), None)
+        if depth and depth.frame_id not in [picture.frame_id for picture in pictures]:
+            raise SensorError(
+                f"depth is in {depth.frame_id} and the image in {pictures[0].frame_id}; "
+                "give the depth image that is registered to the camera"
+            )
+        stamp_ns = max(picture.stamp_ns for picture in pictures)
 
         def placed(reading: Stamped) -> Array:
             moved = planar_transform(self._step(stamp_ns, reading.stamp_ns))
             return moved @ self._vehicle.level_from(reading)
 
         shots = (
-            Shot(p, self._lens(p), placed(p), self._depth_of(p, len(pictures))) for p in pictures
+            Shot(
+                p,
+                self._lens(p),
+                placed(p),
+                depth if depth and depth.frame_id == p.frame_id else None,
+            )
+            for p in pictures
         )
-        cloud = self._cloud if "points" in self._sensors else None
         return Capture(stamp_ns, (cloud, placed(cloud)) if cloud else None, tuple(shots))
 
     def _lens(self, picture: Picture) -> Lens | None:
         if self._config.camera.panorama:
             return None
         setting, calibration = self._config.camera.image, self._calibrations[picture.frame_id]
-        named = any("rect" in topic for topic in self.image_topics)  # as image_proc names them
-        rectified = named if setting == "auto" else setting == "rectified"
+        named = set(map(named_rectified, self.image_topics))
+        if setting == "auto" and len(named) > 1:
+            raise SensorError("the ring mixes raw and rectified topics; give only one kind")
+        rectified = any(named) if setting == "auto" else setting == "rectified"
         return calibration.rectified if rectified else calibration.raw
 
-    def _depth_of(self, picture: Picture, cameras: int) -> Depth | None:
-        if "depth" not in self._sensors or not self._depth:
-            return None
-        if self._depth.frame_id == picture.frame_id:
-            return self._depth
-        if cameras == 1:
-            raise SensorError(
-                f"depth is in {self._depth.frame_id} and the image in {picture.frame_id}; "
-                "give the depth image that is registered to the camera"
-            )
-        return None
+
+def _nearest(readings: Iterable[Stamped], stamp_ns: int) -> Stamped:
+    return min(readings, key=lambda reading: abs(reading.stamp_ns - stamp_ns))

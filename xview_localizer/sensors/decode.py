@@ -60,9 +60,12 @@ def cloud(message: Any) -> Cloud:
     return Cloud(*_header(message), np.stack(axes, -1, dtype=np.float32).reshape(-1, 3))
 
 
-def image(message: Any) -> Picture | Depth:
-    kind = Depth if images.is_depth(message) else Picture
-    return kind(*_header(message), partial(images.pixels, message))
+def image(message: Any) -> Picture:
+    return Picture(*_header(message), partial(images.colours, message))
+
+
+def depth(message: Any) -> Depth:
+    return Depth(*_header(message), partial(images.metres, message))
 
 
 def camera_info(message: Any) -> Calibration:

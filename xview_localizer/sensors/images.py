@@ -1,5 +1,8 @@
 """Decoding pictures, depth images and camera calibrations."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,7 +15,7 @@ from xview_localizer.geometry.camera import Camera, Panorama, Pinhole
 from xview_localizer.geometry.pose import Array
 from xview_localizer.sensors.readings import Lens
 
-_METRES_PER_UNIT = {"32FC1": 1.0, "16UC1": 0.001}
+_METRES_PER_UNIT = {"32FC1": 1.0, "16UC1": 0.001, "mono16": 0.001}
 _MODELS = "plumb_bob", "rational_polynomial", "equidistant", "equirectangular"
 
 
@@ -22,21 +25,31 @@ def camera_info_beside(image_topic: str) -> str:
     return f"{parent}{slash}camera_info"
 
 
-def is_depth(message: Any) -> bool:
-    return getattr(message, "encoding", "") in _METRES_PER_UNIT
+def named_rectified(image_topic: str) -> bool:
+    """As image_proc and most drivers name theirs."""
+    return bool({"rect", "rectified"} & set(re.split("[/_]", image_topic)))
 
 
-def pixels(message: Any) -> Array:
-    """RGB bytes, or for a depth image metres."""
-    try:
+def colours(message: Any) -> Array:
+    """RGB bytes."""
+    with _decoding(message):
         if hasattr(message, "format"):
             return decompress(message.data)
-        unpadded = _without_padding(message)
-        if is_depth(message):
-            return np.asarray(
-                image_to_cvimage(unpadded) * _METRES_PER_UNIT[message.encoding], np.float32
-            )
-        return np.asarray(image_to_cvimage(unpadded, "rgb8"))
+        return np.asarray(image_to_cvimage(_without_padding(message), "rgb8"))
+
+
+def metres(message: Any) -> Array:
+    if getattr(message, "encoding", "") not in _METRES_PER_UNIT:
+        raise SensorError("a depth image is not one channel of numbers; publish 32FC1 or 16UC1")
+    with _decoding(message):
+        values: Array = image_to_cvimage(_without_padding(message))
+        return values.astype(np.float32) * _METRES_PER_UNIT[message.encoding]
+
+
+@contextmanager
+def _decoding(message: Any) -> Iterator[None]:
+    try:
+        yield
     except (ImageError, cv2.error, TypeError, ValueError) as error:
         kind = getattr(message, "encoding", None) or f"compressed {message.format!r}"
         raise SensorError(
@@ -49,7 +62,7 @@ def decompress(data: Any) -> Array:
     bgr: Any = cv2.imdecode(
         np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
     )
-    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+    return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB))
 
 
 def _without_padding(message: Any) -> Any:

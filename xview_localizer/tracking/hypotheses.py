@@ -25,7 +25,7 @@ _FIT_M, _FIT_S = 10.0, 20.0  # a pose error repeats until the vehicle has moved,
 _MISS = -5.0  # the evidence of a frame that has no mode where the hypothesis expects one
 _POOR = -1.0  # a fit with this evidence corrects the pose by half as much as a good one
 _RIVALS = 3
-_BLURRED_M, _BLURRED_EVIDENCE, _LOST_M = 2.0, 2.0, 8.0
+_BLURRED_EVIDENCE, _LOST_M = 2.0, 8.0
 _MAX_EVIDENCE = 20.0  # so that a long good run is no shield once the map stops agreeing
 _MAX_HYPOTHESES, _MAX_DEFICIT, _MIN_SCORE = 16, 15.0, -8.0
 _OBSERVED = np.eye(3, kalman.SIZE)
@@ -37,6 +37,7 @@ class Hypothesis:
     evidence: float  # in nats against "none of these"
     recent: float  # the evidence per frame over the last few metres
     standing: float  # how far it has outdone the other places that searches found
+    testable_m: float
     prior: float = 0.0  # what GNSS and odometry think of the pose
     agreed_m: float = 0.0  # distance over which the map has agreed with it
     unchecked_m: float = 0.0  # distance since the map last did
@@ -57,8 +58,7 @@ class Hypothesis:
 
     @property
     def blurred(self) -> bool:
-        """Too vague to be put to a test: it would find something to fit wherever it was."""
-        return self.sigma_m > _BLURRED_M
+        return self.sigma_m > self.testable_m
 
     def moved(self, motion: Motion, gnss_time_s: float) -> "Hypothesis":
         state = self.state.moved(motion, gnss_time_s)
@@ -91,7 +91,13 @@ def after_match(
     for mode, lead in zip(match.modes, leads or (), strict=False):
         state = Gaussian.at(mode.map_from_base, mode.covariance)
         grown.append(
-            Hypothesis(state, mode.evidence, min(mode.evidence, _MAX_RECENT), max(lead, 0.0))
+            Hypothesis(
+                state,
+                mode.evidence,
+                min(mode.evidence, _MAX_RECENT),
+                max(lead, 0.0),
+                mode.testable_m,
+            )
         )
     if not grown:
         return ()

@@ -72,6 +72,11 @@ class Tracker:
     def add(self, event: Event) -> None:
         late_ns = self._log[-1][1].stamp_ns - event.stamp_ns if self._log else 0
         if late_ns > self._delay_ns:
+            if isinstance(event, Match):
+                raise SensorError(
+                    f"a match came {late_ns / 1e9:.1f} s after its frame; use a faster model or a "
+                    "GPU, lower search.max_starts, or raise tracking.max_delay_s"
+                )
             raise SensorError(
                 f"a reading is {late_ns / 1e9:.1f} s behind the others; synchronise the sensors' "
                 "clocks, or raise tracking.max_delay_s"

@@ -17,6 +17,7 @@ from xview_localizer.sensors.frame import Frame
 
 _SENSORS = {"lidar": ("points",), "topic": ("depth",), "network": ()}
 _PATCH_PX = 14
+_HIDDEN = 2.0  # times the nearest depth in a cell; distant ground spans less than that
 
 
 class DepthSource:
@@ -49,6 +50,14 @@ class DepthSource:
         return (predicted if self.metric else 1 / predicted).numpy()
 
 
+def unhidden(cells: Array, depth: Array) -> Array:
+    """Which returns a camera sees too. A LiDAR on the roof looks over what hides things from it."""
+    _, group = np.unique(np.round(cells) @ (1, 1 << 20), return_inverse=True)
+    nearest = np.full(len(depth), np.inf)
+    np.minimum.at(nearest, group, depth)
+    return np.asarray(depth < _HIDDEN * nearest[group])
+
+
 def _projected(points_m: Array, virtual: VirtualCamera, step: int) -> Array:
     """Each sample takes the return that falls nearest to it, within half a step."""
     camera, optical_m = virtual.camera, virtual.to_optical(points_m)
@@ -56,6 +65,7 @@ def _projected(points_m: Array, virtual: VirtualCamera, step: int) -> Array:
     at = camera.project(optical_m) / step
     cell = np.round(at)
     inside = np.flatnonzero(((cell >= 0) & (cell < depth.shape[::-1])).all(1))
+    inside = inside[unhidden(at[inside], camera.depth(optical_m[inside]))]
     nearest_first = inside[np.argsort(np.hypot(*(at - cell)[inside].T), kind="stable")]
     column, row = cell[nearest_first].astype(int).T
     cells, first = np.unique(row * len(depth.T) + column, return_index=True)

@@ -10,44 +10,53 @@ from xview_localizer.geometry.pose import Pose2
 from xview_localizer.match import Match, SearchRegion, elsewhere
 
 _ACCEPT_LEAD = 1.0
+_LIKELY_M, _LIKELY_RAD = 30.0, math.pi  # a guess this much farther off is drawn 1/e as often
 
 
 def starts_over(
     region: SearchRegion, radius_m: float, yaw_range_rad: float, most: int, seed: int
-) -> list[Pose2]:
-    """Guesses that each stand for `radius_m` and `yaw_range_rad`.
+) -> tuple[list[Pose2], list[Pose2]]:
+    """Guesses that each stand for `radius_m` and `yaw_range_rad`: the needed, and the exploring.
 
-    The region's centre and the tracker's candidates come first. If the region needs more than
-    `most`, the rest are drawn by the seed, likelier ones more often, so that successive searches
-    cover it between them.
+    The tracker's candidates are all needed. Up to `most` more explore the region: its centre, and
+    others drawn by the seed, so that successive searches try different ones.
     """
-    starts: list[Pose2] = []
-    for pose in (region.centre, *region.candidates):
-        if not any(pose.near(start, radius_m / 2, yaw_range_rad / 2) for start in starts):
-            starts.append(pose)
+    needed: list[Pose2] = []
+    for pose in region.candidates:
+        if not any(pose.near(start, radius_m / 2, yaw_range_rad / 2) for start in needed):
+            needed.append(pose)
+    if not region.radius_m:
+        return needed, []
     step_m, step_rad = radius_m * math.sqrt(2), 2 * yaw_range_rad
     rings = max(math.ceil((region.radius_m - radius_m) / step_m - 1e-6), 0)
     turns = max(
         math.ceil((min(region.yaw_range_rad, math.pi) - yaw_range_rad) / step_rad - 1e-6), 0
     )
     steps = np.mgrid[-rings : rings + 1, -rings : rings + 1, -turns : turns + 1].reshape(3, -1).T
-    steps = steps[steps.any(1) & (np.hypot(*steps.T[:2]) * step_m < region.radius_m + radius_m)]
-    luck = np.random.default_rng(seed).gumbel(size=len(steps))
-    drawn = steps[np.argsort(np.linalg.norm(steps, axis=1) - luck)] * (step_m, step_m, step_rad)
-    return [*starts, *(Pose2.of(region.centre + offset) for offset in drawn[:most])][:most]
+    offsets = steps[steps.any(1)] * (step_m, step_m, step_rad)
+    offsets = offsets[np.hypot(*offsets.T[:2]) < region.radius_m + radius_m]
+    unlikely = np.hypot(*offsets.T[:2]) / _LIKELY_M + np.abs(offsets[:, 2]) / _LIKELY_RAD
+    drawn = offsets[np.argsort(unlikely - np.random.default_rng(seed).gumbel(size=len(offsets)))]
+    return needed, [region.centre, *(Pose2.of(region.centre + each) for each in drawn[: most - 1])]
 
 
 def best_of(
-    region: SearchRegion, starts: Sequence[Pose2], solve: Callable[[Pose2], Match]
+    region: SearchRegion,
+    needed: Sequence[Pose2],
+    exploring: Sequence[Pose2],
+    solve: Callable[[Pose2], Match],
 ) -> Match:
-    """One match from each start's, with the best one's pictures and all their modes."""
-    tried = [_within(region, solve(start)) for start in starts]
-    solved = sorted(
-        (each for each in tried if each.modes), key=lambda each: -each.modes[0].evidence
-    )
-    if not solved:
+    """One match from each start's, with the best one's pictures."""
+    tried = [_within(region, solve(start)) for start in (*needed, *exploring)]
+    # A failed exploration would become a hypothesis, and cost a start in every later frame.
+    kept = [
+        each for k, each in enumerate(tried) if each.modes and (k < len(needed) or each.accepted)
+    ]
+    kept = kept or [each for each in tried if each.modes][:1]
+    kept.sort(key=lambda each: -each.modes[0].evidence)
+    if not kept:
         return tried[0]
-    best, modes = solved[0], tuple(each.modes[0] for each in solved)
+    best, modes = kept[0], tuple(each.modes[0] for each in kept)
     close = (mode for mode in modes if mode.evidence > modes[0].evidence - _ACCEPT_LEAD)
     rivalled = any(elsewhere(mode.map_from_base, best.best_guess) for mode in close)
     declined = best.declined or ("another place fits nearly as well" if rivalled else "")
@@ -57,11 +66,8 @@ def best_of(
 def _within(region: SearchRegion, match: Match) -> Match:
     """A fit that has left the region is still the best guess, but counts against itself."""
     pose = match.best_guess
-    if (
-        not region.radius_m
-        or region.holds(pose)
-        or not all(elsewhere(pose, c) for c in region.candidates)
-    ):
+    wanted = region.holds(pose) or not all(elsewhere(pose, each) for each in region.candidates)
+    if wanted or not region.radius_m:
         return match
     modes = tuple(replace(mode, evidence=min(mode.evidence, -1.0)) for mode in match.modes)
     return replace(match, modes=modes, declined="the best fit lies outside the region")

@@ -36,7 +36,6 @@ _PUBLISHED = (
 _MIN_CELLS, _DRAWN = 20, 1024
 _TYPICAL_DEPTH_M = 12.0  # relative depth is scaled to this median, only so that the cap applies
 _MIN_SPREAD_M, _METRIC_SCALES = 3.0, (0.5, 2.0)
-_LEAST_ERROR = np.diag([1.2, 1.2, 0.02]) ** 2  # a frame's matches err together
 
 
 class _Ground(NamedTuple):
@@ -91,7 +90,7 @@ class Loc2Matcher:
 
         spans = settings.prior_radius_m, settings.yaw_range_rad
         starts = starts_over(region, *spans, self.config.search.max_starts, frame.stamp_ns)
-        return best_of(region, starts, solve)
+        return best_of(region, *starts, solve)
 
     def _ground(self, frame: Frame, turn_rad: float) -> _Ground:
         virtual = VirtualCamera.at(frame.views[0], self.settings.lens, turn_rad)
@@ -139,11 +138,15 @@ class Loc2Matcher:
         doubt = self._doubt(ratio, scale, tile_m[inlier])
         camera_from_base = ground.virtual.pose.inverse()
         covariance = _covariance(camera.apply(camera_m[inlier]) - camera.xy)
+        # A frame's matches err together, by far more than they scatter.
+        error_m, error_rad = self.settings.error_m, math.radians(self.settings.error_deg)
+        covariance += np.diag([error_m, error_m, error_rad]) ** 2
         evidence = 2 * math.log(max(ratio, 1e-3) / self.config.loc2.min_inlier_ratio)
         mode = Mode(
             camera @ camera_from_base,
             carried(covariance, camera, camera_from_base),
             min(evidence, -1.0) if doubt else evidence,
+            testable_m=2 * error_m,
         )
         image_px = pixel_grid(ground.virtual.camera, PATCH_PX).reshape(-1, 2) + (PATCH_PX - 1) / 2
         parts = (
@@ -173,6 +176,4 @@ def _covariance(inliers_m: Array) -> Array:
     x_m, y_m = np.unique(np.round(inliers_m / 5) * 5, axis=0).T
     one, zero = np.ones_like(x_m), np.zeros_like(x_m)
     rows = np.r_[np.c_[one, zero, -y_m, x_m], np.c_[zero, one, x_m, y_m]] / solver.INLIER_M
-    return np.asarray(
-        np.linalg.inv(rows.T @ rows + np.diag([1e-3, 1e-3, 1, 1]))[:3, :3] + _LEAST_ERROR
-    )
+    return np.asarray(np.linalg.inv(rows.T @ rows + np.diag([1e-3, 1e-3, 1, 1]))[:3, :3])

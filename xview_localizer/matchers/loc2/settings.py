@@ -25,6 +25,9 @@ class Settings(Group):
     max_depth_m: PositiveFloat = 40.0
     prior_radius_m: PositiveFloat = 29.0
     ransac: bool = False
+    # One frame's error per axis, roughly as the paper has it for areas not trained on.
+    error_m: PositiveFloat = 2.5
+    error_deg: PositiveFloat = 2.0
 
     @property
     def lens(self) -> Camera:
@@ -47,11 +50,12 @@ _VIGOR = Settings(
     max_depth_m=35.0,
     prior_radius_m=25.0,
     ransac=True,
+    error_m=3.0,
 )
 # By the names of the published folders.
 VARIANTS = {
     "ori_noise10": Settings(),
-    "ori_noise180": Settings(known_heading=False),
+    "ori_noise180": Settings(known_heading=False, error_m=7.5, error_deg=10.0),
     "known_ori": _VIGOR,
-    "unknown_ori": _VIGOR.model_copy(update={"known_heading": False}),
+    "unknown_ori": _VIGOR.model_copy(update={"known_heading": False, "error_deg": 10.0}),
 }

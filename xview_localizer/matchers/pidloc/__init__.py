@@ -91,7 +91,7 @@ class PidlocMatcher:
 
         spans = settings.prior_radius_m, math.radians(settings.prior_yaw_deg)
         starts = starts_over(region, *spans, self.config.search.max_starts, frame.stamp_ns)
-        return best_of(region, starts, solve)
+        return best_of(region, *starts, solve)
 
     def _alignments(
         self, points_m: Array, pixels: Array, ground_levels: tuple[Tensor, ...], tile: Tile

@@ -5,12 +5,12 @@ from torch import Tensor
 
 from xview_localizer.geometry.camera import in_picture, pixel_grid
 from xview_localizer.geometry.pose import Array
-from xview_localizer.matchers.learned.depth import DepthSource
+from xview_localizer.matchers.learned.depth import DepthSource, unhidden
 from xview_localizer.matchers.learned.views import VirtualCamera
 from xview_localizer.matchers.pidloc.settings import Settings
 from xview_localizer.sensors.frame import Frame
 
-_VOXEL_M, _DEPTH_STEP_PX = 0.5, 4
+_VOXEL_M, _DEPTH_STEP_PX, _HIDING_PX = 0.5, 4, 8
 
 
 def choose_points(
@@ -36,6 +36,7 @@ def choose_points(
     optical_m = optical_m[np.hypot(optical_m[:, 0], optical_m[:, 2]) < settings.max_range_m]
     pixels = camera.project(optical_m)
     kept = np.flatnonzero(in_picture(camera, pixels))
+    kept = kept[unhidden(pixels[kept] / _HIDING_PX, optical_m[kept, 2])]
     kept = kept[seen[tuple(pixels[kept].astype(int).T[::-1])]]
     kept = kept[np.unique(np.floor(optical_m[kept] / _VOXEL_M), axis=0, return_index=True)[1]]
     kept = kept[np.argsort(pixels[kept, 0], kind="stable")]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from xview_localizer.config import Config
 from xview_localizer.geometry.camera import Pinhole
-from xview_localizer.geometry.pose import Pose2, carried
+from xview_localizer.geometry.pose import Pose2, carried, difference
 from xview_localizer.maps.classes import cut_classes
 from xview_localizer.maps.imagery import Tile
 from xview_localizer.maps.patch import MapPatch
@@ -52,7 +52,7 @@ class RhoMatcher:
         """PyTorch compiles nothing."""
 
     def match(self, frame: Frame, patch: MapPatch, region: SearchRegion) -> Match:
-        radius_m = min(region.radius_m or _NEARBY_M, _MAX_RADIUS_M)
+        radius_m, range_rad = _extent(region)
         tile = self._tile(patch, region.centre @ frame.views[0].pose, radius_m)
         if not tile.image.any():
             return Match(frame.stamp_ns, region, declined="the map is empty here")
@@ -60,9 +60,7 @@ class RhoMatcher:
         bevs, image_rows = self.lift(shown)
         base_from_camera = shown[0][0].pose
         prior = region.centre @ base_from_camera
-        range_rad = max(
-            region.yaw_range_rad if region.radius_m else _NEARBY_RAD, math.tau / self.bins
-        )
+        range_rad = max(range_rad, math.tau / self.bins)
         headings = volume.heading_mask(self.bins, math.pi / 2 - prior.yaw_rad, range_rad + 1e-9)
         map_features, log_prior = (
             each[0]
@@ -83,13 +81,16 @@ class RhoMatcher:
             -math.log(int(scores.isfinite().sum())),
             base_from_camera.inverse(),
         )
+        # Capped together, so that the best mode keeps its lead over the others.
+        evidence = np.array([float(scores[peak.cell]) for peak in found]) - uniform - _LUCK
+        evidence -= max(evidence[0] - _MAX_EVIDENCE, 0.0)
         modes = tuple(
             Mode(
                 peak.map_from_camera @ camera_from_base,
                 carried(peak.covariance, peak.map_from_camera, camera_from_base),
-                min(float(scores[peak.cell]) - uniform - _LUCK, _MAX_EVIDENCE),
+                nats,
             )
-            for peak in found
+            for peak, nats in zip(found, evidence.tolist(), strict=True)
         )
         plane = np.where(positions, log_p.amax(0).numpy(), np.nan)[::-1]
         return Match(
@@ -153,6 +154,14 @@ class RhoMatcher:
             if all(elsewhere(peak.map_from_camera, other.map_from_camera) for other in kept):
                 kept.append(peak)
         return kept
+
+
+def _extent(region: SearchRegion) -> tuple[float, float]:
+    """The radius and range of headings that hold the region and every candidate."""
+    apart = difference(np.reshape(region.candidates, (-1, 3)), region.centre)
+    radius_m = np.max(np.hypot(*apart.T[:2]) + _NEARBY_M, initial=region.radius_m)
+    range_rad = np.max(np.abs(apart[:, 2]) + _NEARBY_RAD, initial=region.yaw_range_rad)
+    return min(float(radius_m), _MAX_RADIUS_M), float(range_rad)
 
 
 def _doubt(best: Mode, mass: float) -> str:
