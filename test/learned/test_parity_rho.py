@@ -172,7 +172,7 @@ def test_levelling_resizing_and_padding(shared, monkeypatch):
         levelled, seen = views.render([view], views.VirtualCamera.at(view, view.camera))
         case.check("rectified", levelled)
         case.check("rectified_valid", seen)
-        virtual, padded = rig.rescaled(view, 96.8 * 150 / 151, 128, 128)
+        virtual, padded = rig.rescaled(view, 96, 128, 128)
         case.check("resized", padded[..., :77, :])
         case.check("padded", padded)
         lens = virtual.camera

@@ -208,6 +208,7 @@ def faults(probe):
         probe.until(lambda fault=fault: fault in probe.heard["/diagnostics"][-1]["message"], 20)
         node.destroy_timer(timer)
 
+    probe.until(lambda: "points" in probe.heard["/diagnostics"][-1]["values"], 5)
     wheels = node.create_publisher(Odometry, "/odom", qos_profile_sensor_data)
     node.create_timer(
         0.05, lambda: wheels.publish(Odometry(header=header("odom"), child_frame_id="base_link"))

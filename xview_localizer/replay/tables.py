@@ -14,7 +14,7 @@ from xview_localizer.geometry.geodesy import GeoPose
 from xview_localizer.geometry.pose import Array
 
 POSE_COLUMNS = ("stamp_ns", "lat", "lon", "yaw_deg")
-_POSE_RANGES = {"lat": (-90.0, 90.0), "lon": (-180.0, 180.0), "yaw_deg": (-math.inf, math.inf)}
+_POSE_RANGES = {"lat": (-90.0, 90.0), "lon": (-180.0, 180.0), "yaw_deg": (-1e5, 1e5)}
 
 
 class Track(NamedTuple):
@@ -72,6 +72,7 @@ def _read(path: Path, ranges: Mapping[str, tuple[float, float]]) -> list[tuple[i
         if any(row[len(header) :]):
             raise InputError(f"{where} has more cells than the header; write decimals with a point")
         cells = dict.fromkeys(names, "") | dict(zip(header, map(str.strip, row), strict=False))
+        cells["stamp_ns"] = cells["stamp_ns"].removesuffix(".0")
         if not (cells["stamp_ns"].isdecimal() and len(cells["stamp_ns"]) < 20):
             raise InputError(f"{where}: stamp_ns is {cells['stamp_ns']!r}; give whole nanoseconds")
         values = [_number(cells[name], f"{where}: {name}", *ranges[name]) for name in ranges]

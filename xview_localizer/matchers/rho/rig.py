@@ -31,9 +31,8 @@ def rescaled(view: View, focal_px: float, largest_px: int, multiple_px: int = 32
     """Levelled and undistorted at a focal length, cropped about its axis, and padded with black."""
     assert isinstance(view.camera, Pinhole)
     lens = replace(view.camera, distortion=(), fisheye=False)
-    lens = lens.resized(
-        round(lens.width * focal_px / lens.fx), round(lens.height * focal_px / lens.fy)
-    )
+    scale = focal_px / lens.fx
+    lens = lens.resized(round(lens.width * scale), round(lens.height * scale))
     width, height = min(lens.width, largest_px), min(lens.height, largest_px)
     left = min(max(round(lens.cx - width / 2), 0), lens.width - width)
     top = min(max(round(lens.cy - height / 2), 0), lens.height - height)
