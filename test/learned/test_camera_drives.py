@@ -10,7 +10,18 @@ pytestmark = pytest.mark.real_data
 
 def test_replay_and_match(camera_drive, learned, tmp_path):
     method, model, map_path = learned
-    options = camera_drive / "drive.mcap", "--map", map_path, "--method", method, "--model", model
+    (tmp_path / "quick.yaml").write_text("rho.rotations: 32\nsearch.max_starts: 2")
+    options = (
+        camera_drive / "drive.mcap",
+        "--map",
+        map_path,
+        "--method",
+        method,
+        "--model",
+        model,
+        "--config",
+        tmp_path / "quick.yaml",
+    )
     for run in ("first", "second"):
         xview("replay", *options, "--out", tmp_path / run)
     summary = json.loads((tmp_path / "first/summary.json").read_text())

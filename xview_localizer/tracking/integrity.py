@@ -16,7 +16,8 @@ _GAIN_SCORE, _KEEP_EVIDENCE = 5.0, 2.0  # in nats; it takes more to win trust th
 _GAIN_STANDING = 5.5
 _GAIN_LEAD, _GAIN_LEAD_SHARE, _KEEP_LEAD = 4.0, 0.3, 2.0
 _GAIN_RECENT, _KEEP_RECENT = 0.5, -2.0
-_GAIN_SIGMA_M, _KEEP_SIGMA_M = 0.8, 1.2
+_GAIN_SIGMA_M, _KEEP_SIGMA_M = 1.0, 1.5  # at most, so that an error of 5 m stays improbable
+_SHARP_M = 2.5  # a matcher whose basin is narrower than this must be held closer, in proportion
 _UNCHECKED_M = 50.0
 _COASTING_SIGMA_M = 3.0
 
@@ -52,7 +53,7 @@ def objection(hypotheses: Sequence[Hypothesis], min_distance_m: float) -> str:
         return f"another place, {rival.pose.distance_m(pose):.0f} m away, fits nearly as well"
     if not best.trusted and best.standing < _GAIN_STANDING:
         return "the best place does not yet stand out from the others"
-    if best.sigma_m > sigma_m:
+    if best.sigma_m > sigma_m * min(best.testable_m / _SHARP_M, 1.0):
         return "the map does not fix the position in both directions"
     return ""
 

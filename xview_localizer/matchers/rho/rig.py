@@ -30,13 +30,16 @@ def network_views(views: Sequence[View], settings: Settings) -> list[Shown]:
 def rescaled(view: View, focal_px: float, largest_px: int, multiple_px: int = 32) -> Shown:
     """Levelled and undistorted at a focal length, cropped about its axis, and padded with black."""
     assert isinstance(view.camera, Pinhole)
-    lens = replace(view.camera, distortion=(), fisheye=False)
-    scale = focal_px / lens.fx
-    lens = lens.resized(round(lens.width * scale), round(lens.height * scale))
-    width, height = min(lens.width, largest_px), min(lens.height, largest_px)
-    left = min(max(round(lens.cx - width / 2), 0), lens.width - width)
-    top = min(max(round(lens.cy - height / 2), 0), lens.height - height)
-    lens = replace(lens, width=width, height=height, cx=lens.cx - left, cy=lens.cy - top)
+    real, scale = view.camera, focal_px / view.camera.fx
+    drawn = replace(real, distortion=(), fisheye=False)
+    drawn = drawn.resized(round(real.width * scale), round(real.height * scale))
+    width, height = min(drawn.width, largest_px), min(drawn.height, largest_px)
+    left = min(max(round(drawn.cx - width / 2), 0), drawn.width - width)
+    top = min(max(round(drawn.cy - height / 2), 0), drawn.height - height)
+    drawn = replace(drawn, width=width, height=height, cx=drawn.cx - left, cy=drawn.cy - top)
     right, bottom = -width % multiple_px, -height % multiple_px
-    image = functional.pad(render([view], VirtualCamera.at(view, lens))[0], (0, right, 0, bottom))
-    return VirtualCamera.at(view, replace(lens, width=width + right, height=height + bottom)), image
+    image = functional.pad(render([view], VirtualCamera.at(view, drawn))[0], (0, right, 0, bottom))
+    # As in training, the network is told the scale that was asked for, before the size's rounding.
+    cx, cy = (real.cx + 0.5) * scale - 0.5 - left, (real.cy + 0.5) * scale - 0.5 - top
+    told = Pinhole(width + right, height + bottom, focal_px, real.fy * scale, cx, cy)
+    return VirtualCamera.at(view, told), image
