@@ -53,7 +53,7 @@ def main(out: Path) -> None:
     with open_recording(out / "bag") as bag:
         for _, topic, message in bag.records(["/points", "/imu", "/odom", "/fix", "/tf_static"]):
             start_s = time.perf_counter()
-            reading = DECODERS[bag.topics[topic].msgtype](message)
+            reading = DECODERS[topic.lstrip("/")](message)
             matched = localizer.process(reading)
             if matched and isinstance(reading, Cloud):
                 spent_s = time.perf_counter() - start_s

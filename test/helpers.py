@@ -57,7 +57,7 @@ def read_rows(path):
 
 
 def readings(records):
-    return [DECODERS[record.message.__msgtype__](record.message) for record in records]
+    return [DECODERS[record.topic.lstrip("/")](record.message) for record in records]
 
 
 def localize(pack, stream, config=None):

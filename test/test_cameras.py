@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from xview_localizer.config import Frames, make_config
+from xview_localizer.config import Frames, Topics, make_config
 from xview_localizer.errors import SensorError
 from xview_localizer.geometry.camera import BODY_FROM_OPTICAL, Panorama, Pinhole, pixel_grid
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.replay import messages
 from xview_localizer.replay.bag import open_recording
+from xview_localizer.replay.recording import choose_inputs
 from xview_localizer.sensors import decode
 from xview_localizer.sensors.capture import Collector
 from xview_localizer.sensors.readings import Cloud, Link, Transforms
@@ -216,10 +217,10 @@ def test_picture_needs_a_calibration_of_its_size_unless_it_is_a_panorama():
 def test_kitti_camera_is_where_the_recorded_rig_has_it(shared):
     gather = collector(["image"], camera={"image": "rectified"})
     with open_recording(next(shared.glob("data/samples/kitti_raw/*/*_sync"))) as drive:
-        for _, topic, message in drive.records(
-            [name for name in drive.topics if "camera" in name or "static" in name]
-        ):
-            reading = decode.DECODERS[drive.topics[topic].msgtype](message)
+        inputs = choose_inputs(drive, Topics(), ["image"], [])
+        del inputs["/tf"]
+        for _, topic, message in drive.records(inputs):
+            reading = decode.DECODERS[inputs[topic]](message)
             capture = (
                 gather._vehicle.rig.add(reading)
                 if isinstance(reading, Transforms)

@@ -20,8 +20,8 @@ def transform_of(translation_m: Sequence[float], quaternion_xyzw: Sequence[float
     return transform
 
 
-def planar_transform(pose: Pose2) -> Array:
-    return transform_of((pose.x_m, pose.y_m, 0), yaw_quaternion(pose.yaw_rad))
+def planar_transform(pose: Pose2, height_m: float = 0.0) -> Array:
+    return transform_of((pose.x_m, pose.y_m, height_m), yaw_quaternion(pose.yaw_rad))
 
 
 def yaw_quaternion(yaw_rad: float) -> tuple[float, float, float, float]:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from xview_localizer.errors import TransformError
 from xview_localizer.health import Health
 from xview_localizer.replay.recording import Recording
-from xview_localizer.sensors.decode import DECODERS, depth
+from xview_localizer.sensors.decode import DECODERS
 from xview_localizer.sensors.readings import Reading
 
 Result = TypeVar("Result")
@@ -27,8 +27,7 @@ def feed(
     for done, (time_ns, topic, message) in enumerate(recording.records(inputs), 1):
         name, result = inputs[topic], None
         with health.watch(name):
-            decoder = depth if name == "depth" else DECODERS[recording.topics[topic].msgtype]
-            result = take(decoder(message))
+            result = take(DECODERS[name](message))
         yield result
         start_ns = start_ns or time_ns
         if (

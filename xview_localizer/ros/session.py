@@ -1,7 +1,6 @@
 """The localizer while it is active: messages in, poses out."""
 
 import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,25 +17,18 @@ from xview_localizer.ros.inputs import Inputs, latched
 from xview_localizer.ros.outputs import Outputs
 from xview_localizer.ros.status import StatusReporter
 from xview_localizer.ros.worker import MatchWorker
-from xview_localizer.sensors import decode
-from xview_localizer.sensors.readings import Reading
+from xview_localizer.sensors.decode import DECODERS
 
 _SAME_CLOCK_NS = 10**9
 _DISCOVERY_S = 3.0
 _INPUTS = (
-    (TFMessage, "/tf_static", decode.transforms, latched(100)),
-    (TFMessage, "/tf", decode.transforms, QoSProfile(depth=100)),
-    (Odometry, "odom", decode.odometry, QoSProfile(depth=100)),
-    (Imu, "imu", decode.imu, QoSProfile(depth=200)),
-    (NavSatFix, "fix", decode.fix, QoSProfile(depth=10)),
-    (PoseWithCovarianceStamped, "initialpose", decode.initial_pose, QoSProfile(depth=1)),
+    (TFMessage, "/tf_static", latched(100)),
+    (TFMessage, "/tf", QoSProfile(depth=100)),
+    (Odometry, "odom", QoSProfile(depth=100)),
+    (Imu, "imu", QoSProfile(depth=200)),
+    (NavSatFix, "fix", QoSProfile(depth=10)),
+    (PoseWithCovarianceStamped, "initialpose", QoSProfile(depth=1)),
 )
-_DECODERS: dict[str, Callable[[Any], Reading]] = {
-    "points": decode.cloud,
-    "image": decode.image,
-    "depth": decode.depth,
-    "camera_info": decode.camera_info,
-}
 
 
 class Session:
@@ -44,8 +36,8 @@ class Session:
         self._node, self.localizer, self._reporter = node, localizer, reporter
         self._outputs, self._inputs = Outputs(node, localizer), Inputs(node)
         self._worker = MatchWorker(node, localizer, self._outputs.match)
-        for kind, topic, decoder, qos in _INPUTS:
-            self._inputs.subscribe(kind, topic, partial(self._receive, topic, decoder), qos)
+        for kind, topic, qos in _INPUTS:
+            self._inputs.subscribe(kind, topic, partial(self._receive, topic.lstrip("/")), qos)
         sensors, self._cameras = localizer.matcher.sensors, None
         for kind, name in ((PointCloud2, "points"), (Image, "depth")):
             if name in sensors:
@@ -90,12 +82,11 @@ class Session:
         self._reporter.publish(self.localizer.estimate(stamp_ns), problems, counts)
 
     def _subscribe_for_matcher(self, kind: Any, topic: str, name: str) -> None:
-        take = partial(self._receive, name, _DECODERS[name])
-        self._inputs.subscribe(kind, topic, take, QoSProfile(depth=2))
+        self._inputs.subscribe(kind, topic, partial(self._receive, name), QoSProfile(depth=2))
 
-    def _receive(self, topic: str, decoder: Callable[[Any], Reading], message: Any) -> None:
-        with self.localizer.health.watch(topic):
-            if capture := self.localizer.add(decoder(message)):
+    def _receive(self, name: str, message: Any) -> None:
+        with self.localizer.health.watch(name):
+            if capture := self.localizer.add(DECODERS[name](message)):
                 self._worker.offer(capture)
         if self.localizer.now_ns != self._sensor_ns:
             self._sensor_ns, self._heard_at_ns = self.localizer.now_ns, self._clock_ns()

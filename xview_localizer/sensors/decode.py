@@ -136,17 +136,18 @@ def transforms(message: Any) -> Transforms:
     return Transforms(tuple(links))
 
 
+# By the input's name, since a type does not tell a picture from a depth image.
 DECODERS: dict[str, Callable[[Any], Reading]] = {
-    "sensor_msgs/msg/PointCloud2": cloud,
-    "sensor_msgs/msg/Image": image,
-    "sensor_msgs/msg/CompressedImage": image,
-    "sensor_msgs/msg/CameraInfo": camera_info,
-    "sensor_msgs/msg/Imu": imu,
-    "sensor_msgs/msg/NavSatFix": fix,
-    "nav_msgs/msg/Odometry": odometry,
-    "geometry_msgs/msg/PoseWithCovarianceStamped": initial_pose,
-    "tf2_msgs/msg/TFMessage": transforms,
-    "tf/msg/tfMessage": transforms,
+    "points": cloud,
+    "image": image,
+    "depth": depth,
+    "camera_info": camera_info,
+    "imu": imu,
+    "fix": fix,
+    "odom": odometry,
+    "initialpose": initial_pose,
+    "tf": transforms,
+    "tf_static": transforms,
 }
 
 

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.geometry.pose import Pose2, rotation
-from xview_localizer.geometry.rotation import transform_of, yaw_quaternion
+from xview_localizer.geometry.rotation import planar_transform
 from xview_localizer.maps.pack import MapPack
 from xview_localizer.maps.patch import cut_patch
 from xview_localizer.replay import messages
@@ -55,7 +55,7 @@ class Drive:
         error_m = self.scenario.gnss_error_m
         gnss_offset_m, gnss_drift_m = error_m * rotation(rng.uniform(0, math.tau))[0], np.zeros(2)
         mounts = {
-            name: transform_of((pose.x_m, pose.y_m, lidar.height_m), yaw_quaternion(pose.yaw_rad))
+            name: planar_transform(pose, lidar.height_m)
             for name, pose in (("lidar", _BASE_FROM_LIDAR), ("gnss", _BASE_FROM_ANTENNA))
         }
         yield Record(START_NS, "/tf_static", messages.transforms(START_NS, messages.BASE, mounts))

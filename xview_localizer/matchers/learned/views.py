@@ -36,8 +36,8 @@ class VirtualCamera(NamedTuple):
 
     @property
     def level_from_optical(self) -> Array:
-        transform = planar_transform(self.pose)
-        transform[:3, :3], transform[2, 3] = transform[:3, :3] @ BODY_FROM_OPTICAL, self.height_m
+        transform = planar_transform(self.pose, self.height_m)
+        transform[:3, :3] = transform[:3, :3] @ BODY_FROM_OPTICAL
         return transform
 
     def to_optical(self, points_m: Array) -> Array:

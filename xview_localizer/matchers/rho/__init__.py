@@ -53,13 +53,13 @@ class RhoMatcher:
 
     def match(self, frame: Frame, patch: MapPatch, region: SearchRegion) -> Match:
         radius_m, range_rad = _extent(region)
-        tile = self._tile(patch, region.centre @ frame.views[0].pose, radius_m)
+        base_from_camera = frame.views[0].pose
+        prior = region.centre @ base_from_camera
+        tile = self._tile(patch, prior, radius_m)
         if not tile.image.any():
             return Match(frame.stamp_ns, region, declined="the map is empty here")
         shown = network_views(frame.views, self.settings)
         bevs, image_rows = self.lift(shown)
-        base_from_camera = shown[0][0].pose
-        prior = region.centre @ base_from_camera
         range_rad = max(range_rad, math.tau / self.bins)
         headings = volume.heading_mask(self.bins, math.pi / 2 - prior.yaw_rad, range_rad + 1e-9)
         map_features, log_prior = (
