@@ -5,6 +5,11 @@
     method: "footprint"
     # The folder of a learned method's bundle.
     model: ""
+    # What runs the networks: `tensorrt`, `cuda`, `openvino`, `onnxruntime` or `torch`. `auto`
+    # takes the fastest that is available.
+    backend: "auto"
+    # `fp32`, or with `auto` 16 bits for each network that passes its check so.
+    precision: "auto"
     frames:
       # The local east-north-up frame.
       map: "map"

@@ -27,7 +27,7 @@ def localizer(context: LaunchContext) -> list[Node]:
     """Arguments left empty do not override the parameter file."""
     given = {
         name: ParameterValue(LaunchConfiguration(name), value_type=str)
-        for name in ("map", "method", "model")
+        for name in ("map", "method", "model", "backend")
         if LaunchConfiguration(name).perform(context)
     }
     node = Node(
@@ -47,6 +47,7 @@ def generate_launch_description() -> LaunchDescription:
         ("config", str(config / "default.yaml"), "The localizer's parameter file"),
         ("method", "", "The matcher, if not that of the parameter file"),
         ("model", "", "A learned method's bundle, likewise"),
+        ("backend", "", "What runs its networks, likewise"),
         ("use_sim_time", "false", "Follow /clock"),
         ("visualizer", "true", "Draw the matches for whoever subscribes"),
         ("rviz", "false", "Start RViz"),

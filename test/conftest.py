@@ -2,12 +2,10 @@ import os
 from itertools import takewhile
 from pathlib import Path
 
-import numpy as np
 import pytest
-from helpers import SHORT_DRIVE, make_bag, read_rows
+from helpers import SHORT_DRIVE, make_bag
 from hypothesis import settings
 
-from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.maps.build import build_pack
 from xview_localizer.replay.bag import open_recording
 from xview_localizer.sim.drive import Drive
@@ -96,22 +94,14 @@ def camera_drive(main_road, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module", params=["loc2", "rho", "pidloc"])
+@pytest.fixture(scope="session", params=["loc2", "rho", "pidloc"])
 def learned(request, main_road, karlsruhe, tmp_path_factory):
     """A method, a small bundle of rule-made weights, and its map: a stand-in if that is imagery."""
+    import recorded
     import rules
-    from scene import write_aerial
 
-    folder, start = (
-        tmp_path_factory.mktemp(request.param),
-        read_rows(main_road / "reference.csv")[0],
-    )
-    place = LocalFrame(float(start["lat"]), float(start["lon"])), 32632
+    folder = tmp_path_factory.mktemp(request.param)
     if request.param != "rho":
-        karlsruhe = write_aerial(
-            folder / "aerial.tif",
-            place,
-            lambda xy_m: 128 + 90 * np.sin(xy_m @ [[0.1, 0.2, -0.3], [0.2, -0.15, 0.1]]),
-            200,
-        )
+        origin, _ = recorded.reference(main_road)
+        karlsruhe = recorded.write_stand_in_imagery(folder / "aerial.tif", origin)
     return request.param, rules.small_bundle(request.param, folder / "bundle"), karlsruhe

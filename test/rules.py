@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 import torch
+from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, Dinov2Config
 
 from xview_localizer.matchers.loc2 import backbone, heads
 from xview_localizer.matchers.loc2.settings import Settings as Loc2Settings
@@ -91,10 +92,15 @@ SMALL = {
 
 def small_bundle(method, folder, **changes):
     """A small network with rule-made weights. It localizes nothing."""
-    settings = SMALL[method].model_copy(update=changes)
+    return bundle_of(method, SMALL[method].model_copy(update=changes), folder)
+
+
+def bundle_of(method, settings, folder, trained=()):
+    """Rule-made weights, but for any that `trained` gives."""
     if method == "loc2":
         frozen = backbone.tensor_shapes(settings.backbone_width, settings.backbone_blocks)
-        tensors = weights(frozen, "backbone.") | weights(shapes_of(heads.Heads, settings), "heads.")
+        tensors = {} if trained else weights(frozen, "backbone.")
+        tensors |= weights(shapes_of(heads.Heads, settings), "heads.")
     else:
         tensors = weights(
             shapes_of({"rho": rho_network, "pidloc": pidloc_network}[method].Network, settings)
@@ -102,5 +108,28 @@ def small_bundle(method, folder, **changes):
     description = Description(
         method=method, origin="a test", licence="none", settings=settings.model_dump()
     )
-    save_bundle(Bundle(description, tensors), folder)
+    save_bundle(Bundle(description, tensors | dict(trained)), folder)
     return str(folder)
+
+
+def tiny_depth_network(kind="metric"):
+    backbone = Dinov2Config(
+        hidden_size=8,
+        num_hidden_layers=4,
+        num_attention_heads=1,
+        out_indices=[1, 2, 3, 4],
+        reshape_hidden_states=False,
+        patch_size=14,
+    )
+    config = DepthAnythingConfig(
+        backbone_config=backbone,
+        depth_estimation_type=kind,
+        max_depth=8 if kind == "metric" else 1,
+        reassemble_hidden_size=8,
+        neck_hidden_sizes=[4] * 4,
+        fusion_hidden_size=4,
+        head_hidden_size=4,
+    )
+    network = DepthAnythingForDepthEstimation(config).eval()
+    network.load_state_dict(weights({k: v.shape for k, v in network.state_dict().items()}))
+    return network

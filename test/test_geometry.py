@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pyproj
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
@@ -66,11 +67,16 @@ def test_major_sigma_is_that_of_the_largest_eigenvalue():
     assert major_sigma_m(np.array([[5.0, 4.0], [4.0, 5.0]])) == pytest.approx(3)
 
 
-def test_shared_transforms_give_the_plain_correlation_at_every_heading():
+@pytest.mark.parametrize(("steps", "batch"), [(range(12), 1), (range(12), 2), ([0, 1, 5, 10], 3)])
+@pytest.mark.parametrize("kind", [np.asarray, torch.tensor])
+def test_shared_transforms_give_the_plain_correlation_at_every_heading(steps, batch, kind):
     rng = np.random.default_rng(0)
     raster, templates = rng.normal(size=(2, 23, 23)), rng.normal(size=(3, 2, 7, 7))
-    found = dict(correlate_turning(lambda _: raster, templates.__getitem__, range(12), 3))
-    assert sorted(found) == list(range(12))
+    batches = correlate_turning(
+        lambda _: kind(raster), kind(templates).__getitem__, steps, 3, batch
+    )
+    found = {s: np.asarray(scores) for each in batches for s, scores in zip(*each, strict=True)}
+    assert sorted(found) == list(steps)
     for step, scores in found.items():
         # Rows run north, so a quarter turn anticlockwise is numpy's clockwise one.
         turned = np.rot90(templates[step % 3], -(step // 3), axes=(1, 2))

@@ -167,6 +167,15 @@ class Config(Group):
         default="footprint", description="The matcher: `footprint`, `loc2`, `rho` or `pidloc`."
     )
     model: str = Field(default="", description="The folder of a learned method's bundle.")
+    backend: Literal["auto", "tensorrt", "cuda", "openvino", "onnxruntime", "torch"] = Field(
+        default="auto",
+        description="What runs the networks: `tensorrt`, `cuda`, `openvino`, `onnxruntime` or "
+        "`torch`. `auto` takes the fastest that is available.",
+    )
+    precision: Literal["auto", "fp32"] = Field(
+        default="auto",
+        description="`fp32`, or with `auto` 16 bits for each network that passes its check so.",
+    )
     frames: Frames = Frames()
     topics: Topics = Topics()
     origin: Origin = Origin()

@@ -1,8 +1,9 @@
 """The pipeline that the node and replay both drive. It imports no ROS and reads no clock."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from xview_localizer.config import Config
@@ -30,9 +31,11 @@ from xview_localizer.sensors.readings import (
 )
 from xview_localizer.sensors.vehicle import Vehicle
 from xview_localizer.timeline import Timeline
+from xview_localizer.tracking.integrity import State
 from xview_localizer.tracking.tracker import Estimate, Forget, Tracker
 from xview_localizer.tracking.unaided import Position
 
+_AHEAD_S = 0.5
 _SENSORS = {
     Cloud: "points",
     Picture: "image",
@@ -109,6 +112,14 @@ class Localizer:
         patch = self.atlas.load(region.centre.xy, reach_m)
         self.atlas.load_round(region.centre.xy, reach_m)
         return Job(self.matcher, capture, patch, region)
+
+    def errand(self, matched: Matched) -> Callable[[], None] | None:
+        """Work for the matcher's spare time: encoding the map where the vehicle soon will be."""
+        estimate = self.estimate(self.now_ns)
+        if not (estimate and estimate.twist and estimate.state == State.TRACKING):
+            return None
+        soon = estimate.map_from_base @ Pose2(*(_AHEAD_S * rate for rate in estimate.twist))
+        return partial(self.matcher.look_ahead, matched.frame, matched.patch, soon)
 
     def correct(self, match: Match) -> None:
         if match.stamp_ns <= self.now_ns:  # or else time restarted while it was being made

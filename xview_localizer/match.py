@@ -1,7 +1,7 @@
 """The contract between the matchers and the tracker."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.maps.imagery import Tile
 from xview_localizer.maps.patch import MapPatch
 from xview_localizer.sensors.frame import Frame
+
+if TYPE_CHECKING:
+    from xview_localizer.runtime.engine import Runtime
 
 
 def elsewhere(pose: Pose2, other: Pose2) -> bool:
@@ -93,8 +96,15 @@ class Matcher(Protocol):
     layers: tuple[str, ...]  # "osm" or "imagery"
     reach_m: float  # how far from the vehicle it reads the map
 
+    @property
+    def runtime(self) -> "Runtime | None":
+        """What runs its networks, if it has any."""
+
     def match(self, frame: Frame, patch: MapPatch, region: SearchRegion) -> Match:
-        """Keeps no memory of earlier frames."""
+        """The result never depends on earlier frames."""
+
+    def look_ahead(self, frame: Frame, patch: MapPatch, pose: Pose2) -> None:
+        """Do now the map's share of tracking a frame like this one at that pose."""
 
     def warm_up(self) -> None:
         """Do now whatever would make the first match slow."""

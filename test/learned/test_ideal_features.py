@@ -38,6 +38,12 @@ def aerial(place, tmp_path_factory):
     return cut_patch([imagery], PLACES[place][0], (0.0, 0.0), 100.0)
 
 
+def opened(method, model, **settings):
+    return make_matcher(
+        make_config({"method": method, "model": model, "backend": "torch", **settings})
+    )
+
+
 def near(pose, any_heading=False):
     prior = pose @ PRIOR_ERROR
     return (
@@ -49,11 +55,8 @@ def near(pose, any_heading=False):
 
 def require_recovered(matcher, patch, mounts, any_heading=False, **paint):
     for pose in POSES:
-        match = matcher.match(
-            frame_of(*(mount.view(pose, **paint) for mount in mounts), slope=mounts[0].slope),
-            patch,
-            near(pose, any_heading),
-        )
+        frame = frame_of(*(mount.view(pose, **paint) for mount in mounts), slope=mounts[0].slope)
+        match = matcher.match(frame, patch, near(pose, any_heading))
         assert match.best_guess.near(pose, 0.3, math.radians(0.5)), (
             pose.inverse() @ match.best_guess
         )
@@ -62,6 +65,14 @@ def require_recovered(matcher, patch, mounts, any_heading=False, **paint):
         pairs = match.correspondences
         assert pairs.inlier.sum() > 50
         assert np.median(np.hypot(*(pose.apply(pairs.base_m) - pairs.map_m)[pairs.inlier].T)) < 1.5
+
+        # While tracking, the tile is one of a fixed grid's, and not centred on the vehicle.
+        guess = pose @ Pose2(0.8, -0.6, 0.02)
+        tracked = matcher.match(frame, patch, SearchRegion(guess, 0, 0, (guess,)))
+        assert tracked.best_guess.near(pose, 0.3, math.radians(0.5)), (
+            pose.inverse() @ tracked.best_guess
+        )
+        assert tracked.accepted, tracked.declined
     return match
 
 
@@ -72,7 +83,7 @@ def ideal_loc2(folder, variant, **settings):
         for name in ("backbone_width", "backbone_blocks", "head_widths")
     }
     model = rules.small_bundle("loc2", folder, **(dict(VARIANTS[variant]) | sizes))
-    matcher = make_matcher(make_config({"method": "loc2", "model": model, **settings}))
+    matcher = opened("loc2", model, **settings)
 
     def described(image, columns, rows):
         pixels = torch.stack(
@@ -176,7 +187,7 @@ def test_pidloc_by_levenberg_marquardt(aerial, tmp_path):
     full = PidlocSettings()
     thin = {"stages": ((1, 1),) * 5, "decoder": (1,) * 4, "has_estimator": False}
     model = rules.small_bundle("pidloc", tmp_path, **(dict(full) | thin))
-    matcher = make_matcher(make_config({"method": "pidloc", "model": model}))
+    matcher = opened("pidloc", model)
 
     def extract(image):
         for level, width_m in zip(full.levels, (25, 8, 3), strict=True):
@@ -185,7 +196,7 @@ def test_pidloc_by_levenberg_marquardt(aerial, tmp_path):
                 [position_features(colours, width_m, 8), (colours[:, 2:] > 0.99).float()], 1
             )
 
-    matcher.extract = lambda image: tuple(extract(image))
+    matcher.extract_ground = matcher.extract_aerial = lambda image: tuple(extract(image))
     require_recovered(matcher, aerial, [Mount()])
 
 
@@ -230,13 +241,11 @@ def sheds(place, tmp_path_factory):
 def test_rho(sheds, tmp_path, monkeypatch, mounts, settings):
     model = rules.small_bundle("rho", tmp_path, map_m=64.0, **settings)
     matcher, lenses, real = (
-        make_matcher(make_config({"method": "rho", "model": model})),
+        opened("rho", model),
         [],
         Lift.of,
     )
-    monkeypatch.setattr(
-        Lift, "of", lambda lens, settings: lenses.append(lens) or real(lens, settings)
-    )
+    monkeypatch.setattr(Lift, "of", lambda lens, *rest: lenses.append(lens) or real(lens, *rest))
 
     def encode_view(image, _, polar_px):
         depth_m = 32 - polar_px[..., 1] / 2
@@ -252,19 +261,12 @@ def test_rho(sheds, tmp_path, monkeypatch, mounts, settings):
 
 
 def test_rho_judges_every_candidate_and_the_best_keeps_its_lead(sheds, tmp_path):
-    matcher = make_matcher(
-        make_config(
-            {"method": "rho", "model": rules.small_bundle("rho", tmp_path, location_prior=False)}
-        )
-    )
+    matcher = opened("rho", rules.small_bundle("rho", tmp_path, location_prior=False))
 
-    def scores(bevs, map_features, headings):
-        volume, middle = (
-            torch.zeros(len(headings), *map_features.shape[1:]),
-            map_features.shape[1] // 2,
-        )
+    def scores(bevs, features, steps, bins):
+        volume, middle = torch.zeros(bins, *features.shape[1:]), features.shape[1] // 2
         volume[64, middle, middle], volume[64, middle, middle + 30] = 16.0, 20.0
-        return volume
+        return volume[steps]
 
     matcher.scores = scores
     view = Mount(yaw_deg=0).view(Pose2())

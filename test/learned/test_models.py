@@ -12,20 +12,23 @@ import rules
 import torch
 from helpers import ROOT, xview
 from scene import POSES, Mount, frame_of
-from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation, Dinov2Config
 
 from xview_localizer.config import Config, make_config
 from xview_localizer.errors import ModelError
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.match import SearchRegion
 from xview_localizer.matchers import import_checkpoint, make_matcher
+from xview_localizer.matchers.learned import examples
 from xview_localizer.matchers.learned.depth import DepthSource, unhidden
+from xview_localizer.matchers.learned.depth_anything import DepthAnything
+from xview_localizer.matchers.learned.sampling import imagenet_normalised
 from xview_localizer.matchers.learned.starts import starts_over
 from xview_localizer.matchers.learned.views import KITTI, VirtualCamera, render
 from xview_localizer.matchers.pidloc import network, solvers
 from xview_localizer.matchers.pidloc.alignment import Alignment, stepped
 from xview_localizer.matchers.pidloc.settings import Level, Settings
 from xview_localizer.runtime.checkpoint import read_checkpoint
+from xview_localizer.runtime.engine import Runtime
 
 
 @pytest.fixture(scope="module")
@@ -119,46 +122,40 @@ def test_replaced_damaged_newer_or_other_bundle(tmp_path):
         make_matcher(config)
 
 
+LENS = KITTI.resized(300, 100)
+
+
+def depth_source(folder):
+    config = make_config({"depth": {"source": "network", "model": str(folder)}, "backend": "torch"})
+    return DepthSource(config, Runtime(config), LENS)
+
+
 @pytest.mark.parametrize("kind", ["metric", "relative"])
 def test_depth_network_on_a_tiny_configuration(tmp_path, kind):
     """With its last layer set to a constant 4, which is metres or disparity."""
-    backbone = Dinov2Config(
-        hidden_size=8,
-        num_hidden_layers=4,
-        num_attention_heads=1,
-        out_indices=[1, 2, 3, 4],
-        reshape_hidden_states=False,
-    )
-    sizes = {
-        "reassemble_hidden_size": 8,
-        "neck_hidden_sizes": [4] * 4,
-        "fusion_hidden_size": 4,
-        "head_hidden_size": 4,
-    }
-    tiny = DepthAnythingForDepthEstimation(
-        DepthAnythingConfig(
-            backbone_config=backbone,
-            depth_estimation_type=kind,
-            max_depth=8 if kind == "metric" else 1,
-            **sizes,
-        )
-    )
+    tiny = rules.tiny_depth_network(kind)
     torch.nn.init.zeros_(tiny.head.conv3.weight)
     torch.nn.init.constant_(tiny.head.conv3.bias, 0 if kind == "metric" else 4)
     tiny.save_pretrained(tmp_path)
-    source = DepthSource(make_config({"depth.source": "network", "depth.model": str(tmp_path)}))
-    frame = frame_of(Mount().view(POSES[0]))
-    virtual = VirtualCamera.at(frame.views[0], KITTI.resized(300, 100))
-    depth = source.at(frame, virtual, render(frame.views, virtual)[0], 10)
+    source, frame = depth_source(tmp_path), frame_of(Mount().view(POSES[0]))
+    virtual = VirtualCamera.at(frame.views[0], LENS)
+    depth = source.at(frame, virtual, render(frame.views, virtual, torch.device("cpu")), 10).numpy()
     assert (source.metric, source.sensors) == (kind == "metric", ())
     assert depth == pytest.approx(np.full((10, 30), 4 if kind == "metric" else 0.25))
 
 
 def test_absent_depth_network_is_not_downloaded(tmp_path):
     with pytest.raises(ModelError, match="is not on this machine"):
-        DepthSource(
-            make_config({"depth.source": "network", "depth.model": str(tmp_path / "absent")})
-        )
+        depth_source(tmp_path / "absent")
+
+
+def test_depth_network_with_its_positions_resized_beforehand_is_unchanged(tmp_path):
+    (tiny := rules.tiny_depth_network()).save_pretrained(tmp_path)
+    network = DepthAnything(str(tmp_path), 300, 100)
+    image = examples.picture(*network.size[::-1])
+    expected = tiny(imagenet_normalised(image)).predicted_depth
+    assert expected.std() > 0.1
+    assert torch.allclose(network(image)[0], expected)
 
 
 @pytest.fixture

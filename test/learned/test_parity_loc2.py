@@ -1,7 +1,6 @@
 import cmath
 from pathlib import Path
 
-import numpy as np
 import pytest
 import rules
 import torch
@@ -39,7 +38,7 @@ def matcher(shared, tmp_path_factory):
         folder / "ori_noise10/model.pt", folder / "bundle", "", str(folder / "dinov2.pth")
     )
     (folder / "dinov2.pth").unlink()
-    return make_matcher(Config(method="loc2", model=str(folder / "bundle")))
+    return make_matcher(Config(method="loc2", backend="torch", model=str(folder / "bundle")))
 
 
 def check_fit(case, prefix, fit):
@@ -141,10 +140,8 @@ def test_solver(shared):
         check_fit(case, "mirrored.", solver.procrustes(ground.conj(), aerial, weights))
         three = solver.procrustes(ground[:3], aerial[:3], torch.ones(3))
         check_fit(case, "first3.", three)
-        case.check("first3.soft_count_5m", three.soft_count(ground, aerial, 5.0))
+        case.check("first3.soft_count_5m", three.support(ground, aerial, 5.0).sum())
         case.check("first3.inliers_2p5m", three.errors_m(ground, aerial) <= solver.INLIER_M)
-        fit, _ = solver.ransac(
-            solver.PairDrawer(weights.diag(), np.random.default_rng(0)), ground, aerial
-        )
+        fit, _ = solver.ransac(weights.diag(), ground, aerial)
         check_fit(case, "ransac.", fit)
-        case.check("ransac.soft_count_2p5m", fit.soft_count(ground, aerial, solver.INLIER_M))
+        case.check("ransac.soft_count_2p5m", fit.support(ground, aerial, solver.INLIER_M).sum())

@@ -6,9 +6,10 @@ import rules
 import torch
 from parity import Case, manifest, probe_indices
 from scipy.spatial.transform import Rotation
+from torch.nn import functional
 
 from xview_localizer.config import Config
-from xview_localizer.geometry.camera import BODY_FROM_OPTICAL, Pinhole
+from xview_localizer.geometry.camera import BODY_FROM_OPTICAL, Pinhole, pixel_grid
 from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.maps.classes import cut_classes
@@ -46,7 +47,7 @@ def imported(request, shared, tmp_path_factory):
         folder / "last.ckpt",
     )
     import_checkpoint(folder / "last.ckpt", folder / "bundle", "", "")
-    return name, make_matcher(Config(method="rho", model=str(folder / "bundle")))
+    return name, make_matcher(Config(method="rho", backend="torch", model=str(folder / "bundle")))
 
 
 def record_stages(case, network):
@@ -66,13 +67,15 @@ def record_stages(case, network):
 
 def check_templates(case, prefix, made, bins):
     """Only the probed values are kept, as all of the templates would take gigabytes."""
-    quarter = [made(math.tau * k / bins) for k in range(bins // 4)]
-    case.check(f"{prefix}valid_count", [count for _, count in quarter] * 4)
+    quarter, counts = made.at(torch.arange(bins // 4, dtype=torch.float64) * math.tau / bins)
+    case.check(f"{prefix}valid_count", counts.repeat(4))
     shape = case.stages[f"{prefix}templates"]["shape"][1:]
-    assert list(quarter[0][0].shape) == shape[1:]
+    # We leave out a border that is all zero.
+    quarter = functional.pad(quarter, (shape[-1] // 2 - made.half_px,) * 4)
+    assert list(quarter.shape[1:]) == shape[1:]
     probes = zip(*np.unravel_index(probe_indices(math.prod(shape)), shape), strict=True)
     values = [
-        np.rot90(quarter[k % len(quarter)][0][c].numpy(), -(k // len(quarter)))[v, u]
+        np.rot90(quarter[k % len(quarter), c].numpy(), -(k // len(quarter)))[v, u]
         for k, c, v, u in probes
     ]
     case.compare(f"{prefix}templates", np.array(values))
@@ -112,7 +115,7 @@ def test_every_stage(shared, imported, size, monkeypatch):
         (views.VirtualCamera(camera, Pose2(0, 0, math.tau * k / 3), 0), images[k : k + 1])
         for k in range(count)
     ]
-    headings, positions = torch.ones(bins, dtype=bool), torch.zeros(side, side, dtype=bool)
+    steps, positions = list(range(bins)), torch.zeros(side, side, dtype=bool)
     positions[border:-border, border:-border] = True
 
     def spied(owner, attribute):
@@ -129,8 +132,8 @@ def test_every_stage(shared, imported, size, monkeypatch):
             spied(volume, "match_scores"),
         )
         bevs, _ = matcher.lift(shown)
-        features, log_prior = matcher.encode_map(torch.tensor(np.array([layers])).long())
-        scores = matcher.scores(bevs, features[0], headings) + log_prior
+        features, log_prior = matcher.encode_map(torch.tensor(np.array([layers])).int())
+        scores = matcher.scores(bevs, features[0], steps, bins) + log_prior
 
         seen |= {
             "polar": [polar for polar, _ in polars],
@@ -151,28 +154,28 @@ def test_every_stage(shared, imported, size, monkeypatch):
             case.check("pano.match_scores", raw[0])
             for part in ("features", "confidence", "valid"):
                 case.check(f"merged_{part}", getattr(templates.release_canvas(bevs), part))
-        check_output(case, volume.log_probabilities(scores, positions, headings))
+        check_output(case, volume.log_probabilities(scores, positions, steps, bins)[0])
 
     if size == "small":
         with Case(shared, f"{name}/prior") as case:
-            headings = volume.heading_mask(bins, math.radians(50), math.radians(60))
-            scores = matcher.scores(bevs, features[0], headings) + log_prior
-            check_output(case, volume.log_probabilities(scores, positions, headings))
+            steps = volume.steps_within(bins, math.radians(50), math.radians(60))
+            scores = matcher.scores(bevs, features[0], steps, bins) + log_prior
+            check_output(case, volume.log_probabilities(scores, positions, steps, bins)[0])
 
 
 def test_levelling_resizing_and_padding(shared, monkeypatch):
     photo = rules.picture("photo", (3, 120, 200))
-    monkeypatch.setattr(views, "to_tensor", lambda _: photo[None])  # which is not whole bytes
+    monkeypatch.setattr(views, "to_tensor", lambda *_: photo[None])  # which is not whole bytes
     mount = np.eye(4)
     mount[:3, :3] = (
         BODY_FROM_OPTICAL @ Rotation.from_euler("ZX", [4, -7], degrees=True).as_matrix().T
     )
     view = View(np.zeros((120, 200, 3)), Pinhole(200, 120, 150, 152, 101, 58), mount)
     with Case(shared, "orienternet/preprocess") as case:
-        levelled, seen = views.render([view], views.VirtualCamera.at(view, view.camera))
-        case.check("rectified", levelled)
-        case.check("rectified_valid", seen)
-        virtual, padded = rig.rescaled(view, 96, 128, 128)
+        level = views.VirtualCamera.at(view, view.camera)
+        case.check("rectified", views.render([view], level, photo.device))
+        case.check("rectified_valid", views.seen([view], level, pixel_grid(view.camera)))
+        virtual, padded = rig.rescaled(view, photo.device, 96, 128, 128)
         case.check("resized", padded[..., :77, :])
         case.check("padded", padded)
         lens = virtual.camera

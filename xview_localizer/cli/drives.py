@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from xview_localizer.cli.maps import open_maps
-from xview_localizer.cli.progress import bar
+from xview_localizer.cli.progress import bar, say
 from xview_localizer.errors import ConfigError, XviewError
 from xview_localizer.files import staged
 
@@ -20,6 +20,10 @@ Maps = Annotated[
 ]
 Method = Annotated[str | None, Option(help="footprint (the default), loc2, rho or pidloc.")]
 Model = Annotated[Path | None, Option(help="Weights, for a method that takes them.")]
+Backend = Annotated[
+    str | None,
+    Option(help="What runs the networks: auto, tensorrt, cuda, openvino, onnxruntime or torch."),
+]
 Settings = Annotated[Path | None, Option("--config", help="Settings, as in config/default.yaml.")]
 Folder = Annotated[Path, Option(help="The folder for the results.")]
 Topic = Annotated[str | None, Option(help="Which topic, if the bag has several of this type.")]
@@ -37,7 +41,7 @@ def demo(
     from xview_localizer.sim.recorder import write_bag
     from xview_localizer.sim.town import DEMO_TOWN
 
-    config = _configure(None, method, None)
+    config = _configure(None, {}, method=method)
     if config.method != "footprint":
         raise ConfigError(
             f"the demo simulates no camera, so it cannot run {config.method}; use footprint"
@@ -58,6 +62,7 @@ def replay(
     out: Folder,
     method: Method = None,
     model: Model = None,
+    backend: Backend = None,
     settings: Settings = None,
     reference: Annotated[
         Path | None, Option(help="A CSV of true poses, for scoring alone.")
@@ -72,7 +77,8 @@ def replay(
 ) -> None:
     """Run the localizer over a recording, causally and repeatably."""
     topics = {"points": points_topic, "imu": imu_topic, "fix": fix_topic, "odom": odom_topic}
-    config = _configure(settings, method, model, image=image_topic, depth=depth_topic, **topics)
+    topics |= {"image": image_topic, "depth": depth_topic}
+    config = _configure(settings, topics, method=method, model=model, backend=backend)
     with staged(out) as stage:
         summary = _replay(bag, maps, config, reference, stage, report)
         if not report:
@@ -87,6 +93,7 @@ def match(
     out: Annotated[Path, Option(help="The CSV of matches to write.")],
     method: Method = None,
     model: Model = None,
+    backend: Backend = None,
     settings: Settings = None,
     points_topic: Topic = None,
     imu_topic: Topic = None,
@@ -100,14 +107,15 @@ def match(
     from xview_localizer.replay.tables import read_priors
 
     topics = {"points": points_topic, "imu": imu_topic, "odom": odom_topic, "depth": depth_topic}
-    config = _configure(settings, method, model, image=image_topic, **topics)
+    topics["image"] = image_topic
+    config = _configure(settings, topics, method=method, model=model, backend=backend)
     listed = read_priors(priors)
     if out.resolve() in [path.resolve() for path in (priors, bag, *maps)]:
         raise ConfigError(f"--out would overwrite the input {out}; name another file")
     with open_recording(bag) as recording:
         opened = open_maps(maps)
         with bar("Matching") as progress:
-            matches = match_frames(recording, opened, listed, config, out, progress)
+            matches = match_frames(recording, opened, listed, config, out, progress, say)
     print(f"Accepted {sum(each.accepted for each in matches)} of {len(matches)} frames. See {out}")
 
 
@@ -116,7 +124,9 @@ def play(
     rate: Annotated[
         float, Option(min=0.01, max=100, help="Speed, as a multiple of real time.")
     ] = 1,
-    wait_for: Annotated[str, Option(help="Start only once this node has subscribed.")] = "",
+    wait_for: Annotated[
+        str, Option(help="Start once this node has subscribed, and pause while it builds.")
+    ] = "",
     remap: Annotated[
         bool, Option(help="Publish the sensors under the names that the localizer listens to.")
     ] = False,
@@ -133,18 +143,18 @@ def play(
             raise XviewError(
                 f"playing needs ROS 2 ({error}); source its setup.bash, or use `xview replay`"
             ) from error
-        topics = _configure(settings, None, None).topics
+        topics = _configure(settings, {}).topics
         names = node_names(recording, topics) if remap else {}
         with bar("Playing") as progress:
             publish(recording, names, rate, wait_for, progress)
 
 
 def _configure(
-    path: Path | None, method: str | None, model: Path | None, **topics: str | None
+    path: Path | None, topics: dict[str, str | None], **options: str | Path | None
 ) -> "Config":
     from xview_localizer.config import load_config
 
-    options = {"method": method, "model": model} | {f"topics.{k}": v for k, v in topics.items()}
+    options |= {f"topics.{k}": v for k, v in topics.items()}
     return load_config(path, {name: str(value) for name, value in options.items() if value})
 
 
@@ -164,7 +174,7 @@ def _replay(
     with open_recording(bag) as recording:
         opened = open_maps(maps)
         with bar("Localizing") as progress:
-            return run.replay(recording, opened, config, stage, truth, report, progress)
+            return run.replay(recording, opened, config, stage, truth, report, progress, say)
 
 
 def _print_summary(summary: dict[str, Any], result: Path) -> None:

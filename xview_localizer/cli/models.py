@@ -1,13 +1,33 @@
 """`xview model`."""
 
+import math
+import shutil
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from xview_localizer.cli.progress import bar
+from xview_localizer.cli.drives import Backend, Settings
+from xview_localizer.cli.progress import bar, say
+from xview_localizer.errors import ConfigError, ModelError
+from xview_localizer.files import staged
+
+if TYPE_CHECKING:
+    from xview_localizer.geometry.camera import Pinhole
+    from xview_localizer.matchers.learned import LearnedMatcher
 
 app = typer.Typer(help="Prepare the weights of the learned methods.", no_args_is_help=True)
+
+Bundle = Annotated[Path, typer.Argument(help="The bundle's folder.")]
+Cameras = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--camera",
+        metavar="WIDTH,HEIGHT,FX",
+        help="For rho, whose graph's size depends on the camera: these three of its CameraInfo, in "
+        "pixels. May be repeated. Leave it out for a panorama.",
+    ),
+]
 
 
 @app.command("import")
@@ -34,3 +54,76 @@ def import_(
         description = import_checkpoint(checkpoint, out, variant, backbone)
     print(f"Imported {description.origin}. Use it with --method {description.method} --model {out}")
     print(f"Licence: {description.licence}")
+
+
+@app.command()
+def export(
+    bundle: Bundle,
+    out: Annotated[Path, typer.Option(help="The folder for the ONNX files.")],
+    cameras: Cameras = None,
+    settings: Settings = None,
+) -> None:
+    """Write each network as static-shape ONNX, in fp32 and fp16."""
+    lenses, matcher = _lenses(cameras), _open(bundle, settings, "torch")
+    with staged(out) as stage:
+        for engine, inputs in matcher.examples(lenses):
+            graph = engine.graph(inputs)
+            for precision in ("fp32", "fp16"):
+                shutil.copyfile(
+                    graph.onnx(precision).path, stage / f"{graph.name}.{precision}.onnx"
+                )
+        written = sorted(file.name for file in stage.iterdir())
+    print(*(out / name for name in written), sep="\n")
+
+
+@app.command()
+def build(
+    bundle: Bundle, backend: Backend = None, cameras: Cameras = None, settings: Settings = None
+) -> None:
+    """Make this machine's engines and check each new one, so that the node starts at once."""
+    _prepare(_lenses(cameras), _open(bundle, settings, backend), recheck=False)
+
+
+@app.command()
+def check(
+    bundle: Bundle, backend: Backend = None, cameras: Cameras = None, settings: Settings = None
+) -> None:
+    """Compare each engine with plain PyTorch afresh, and time it. A missing one is built."""
+    _prepare(_lenses(cameras), _open(bundle, settings, backend), recheck=True)
+
+
+def _open(bundle: Path, settings: Path | None, backend: str | None) -> "LearnedMatcher":
+    from xview_localizer.config import load_config
+    from xview_localizer.matchers import matcher_of_bundle
+
+    config = load_config(settings, {"backend": backend} if backend else {})
+    matcher = matcher_of_bundle(bundle, config)
+    matcher.runtime.say = say
+    return matcher
+
+
+def _prepare(lenses: "list[Pinhole] | None", matcher: "LearnedMatcher", recheck: bool) -> None:
+    print(f"Back end: {matcher.runtime}")
+    for engine, inputs in matcher.examples(lenses):
+        ready = engine.prepare(inputs, recheck=recheck)
+        line = f"{engine.label(inputs):18}{ready.way}"
+        if verdict := ready.verdict:
+            line += f"  agreement {verdict.agreement:.6f}  {verdict.time_ms:8.1f} ms"
+        print(line, flush=True)
+    if fallbacks := matcher.runtime.fallbacks():
+        raise ModelError(fallbacks[0])
+
+
+def _lenses(cameras: list[str] | None) -> "list[Pinhole] | None":
+    from xview_localizer.geometry.camera import Pinhole
+
+    lenses = []
+    for text in cameras or ():
+        try:
+            width, height, fx = map(float, text.replace(",", " ").replace("x", " ").split())
+        except ValueError:
+            width = height = fx = math.nan
+        if not all(16 <= each <= 100_000 for each in (width, height, fx)):
+            raise ConfigError(f"--camera is {text!r}; give pixels, such as 1242,375,721.5")
+        lenses.append(Pinhole(round(width), round(height), fx, fx, width / 2, height / 2))
+    return lenses or None

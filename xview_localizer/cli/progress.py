@@ -1,5 +1,6 @@
-"""Progress bars, on a terminal only."""
+"""Progress bars, on a terminal only, and word of slow steps."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -18,3 +19,8 @@ def bar(description: str) -> Iterator[Callable[[int, int | None], None]]:
     ) as bars:
         task = bars.add_task(escape(description), total=None)
         yield lambda done, total: bars.update(task, completed=done, total=total)
+
+
+def say(doing: str) -> None:
+    if doing:
+        print(f"{doing[0].upper()}{doing[1:]}", file=sys.stderr)

@@ -1,11 +1,15 @@
 """Camera models. Rays are in the optical frame (x right, y down, z ahead), and pixel centres are
-whole numbers."""
+whole numbers. Projection takes NumPy arrays and torch tensors alike."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
+from xview_localizer.geometry.arrays import library
 from xview_localizer.geometry.pose import Array
 
 # From an optical frame to a body frame that looks the same way.
@@ -29,20 +33,21 @@ class Pinhole:
         fx, fy = self.fx * across, self.fy * down
         return replace(self, width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy)
 
-    def project(self, rays: Array) -> Array:
+    def project(self, rays: Any) -> Any:
         """(..., 3) rays to (..., 2) pixels; NaN for rays that the lens does not take in."""
-        x, y, z = np.moveaxis(rays, -1, 0)
-        aside = np.maximum(np.hypot(x, y), 1e-12)
-        angle_rad = np.arctan2(aside, z)
-        angle_rad = np.where(angle_rad < self._widest_rad(), angle_rad, np.nan)
+        xp = library(rays)
+        x, y, z = xp.moveaxis(rays, -1, 0)
+        aside = xp.sqrt(x * x + y * y).clip(1e-12)
+        angle_rad = xp.arctan2(aside, z)
+        angle_rad = xp.where(angle_rad < self._widest_rad(), angle_rad, math.nan)
         radius = self._radius(angle_rad)
         u, v = x / aside * radius, y / aside * radius
         if not self.fisheye and any(self.distortion[2:4]):
             p1, p2 = self.distortion[2:4]
-            x, y = (np.tan(angle_rad) * each / aside for each in (x, y))
+            x, y = (xp.tan(angle_rad) * each / aside for each in (x, y))
             u = u + 2 * p1 * x * y + p2 * (3 * x * x + y * y)
             v = v + 2 * p2 * x * y + p1 * (x * x + 3 * y * y)
-        return np.stack([self.fx * u + self.cx, self.fy * v + self.cy], axis=-1)
+        return xp.stack([self.fx * u + self.cx, self.fy * v + self.cy], -1)
 
     def rays(self, pixels: Array) -> Array:
         """At a depth of 1. Only for a camera without distortion, as those that networks see are."""
@@ -53,15 +58,14 @@ class Pinhole:
         """Along the optical axis."""
         return points[..., 2]
 
-    def _radius(self, angle_rad: Array) -> Array:
+    def _radius(self, angle_rad: Any) -> Any:
         k = (*self.distortion, *[0.0] * 8)
         if self.fisheye:
-            return np.asarray(angle_rad * np.polyval([*k[3::-1], 1], angle_rad**2))
-        r = np.tan(angle_rad)
+            return angle_rad * _polynomial([*k[3::-1], 1], angle_rad**2)
+        r = library(angle_rad).tan(angle_rad)
         if not any(k):
             return r
-        gain = np.polyval([k[4], k[1], k[0], 1], r * r) / np.polyval([*k[7:4:-1], 1], r * r)
-        return np.asarray(r * gain)
+        return r * _polynomial([k[4], k[1], k[0], 1], r * r) / _polynomial([*k[7:4:-1], 1], r * r)
 
     def _widest_rad(self) -> float:
         """Past its turning point, a lens polynomial folds the world back into the picture."""
@@ -88,10 +92,11 @@ class Panorama:
     def resized(self, width: int, height: int) -> "Panorama":
         return Panorama(width, height)
 
-    def project(self, rays: Array) -> Array:
-        x, y, z = np.moveaxis(rays, -1, 0)
-        u, v = np.arctan2(x, z) * self.fx, np.arctan2(y, np.hypot(x, z)) * self.fy
-        return np.stack([u + (self.width - 1) / 2, v + (self.height - 1) / 2], axis=-1)
+    def project(self, rays: Any) -> Any:
+        xp = library(rays)
+        x, y, z = xp.moveaxis(rays, -1, 0)
+        u, v = xp.arctan2(x, z) * self.fx, xp.arctan2(y, xp.sqrt(x * x + z * z)) * self.fy
+        return xp.stack([u + (self.width - 1) / 2, v + (self.height - 1) / 2], -1)
 
     def rays(self, pixels: Array) -> Array:
         """Of length 1."""
@@ -116,7 +121,10 @@ def pixel_grid(camera: Camera, step: int = 1) -> Array:
     return np.stack(np.meshgrid(*axes), axis=-1)
 
 
-def in_picture(camera: Camera, pixels: Array) -> Array:
-    return np.asarray(
-        ((pixels >= -0.5) & (pixels <= (camera.width - 0.5, camera.height - 0.5))).all(-1)
-    )
+def in_picture(camera: Camera, pixels: Any) -> Any:
+    u, v = pixels[..., 0], pixels[..., 1]
+    return (u >= -0.5) & (u <= camera.width - 0.5) & (v >= -0.5) & (v <= camera.height - 0.5)
+
+
+def _polynomial(highest_first: Sequence[float], x: Any) -> Any:
+    return reduce(lambda total, coefficient: total * x + coefficient, highest_first)

@@ -1,48 +1,65 @@
-"""Scoring a template at every position and heading over a raster."""
+"""Scoring a template at every position and heading over a raster, in NumPy or in torch."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from itertools import groupby
+from typing import Any
 
 import numpy as np
-from scipy import fft
+import scipy.fft
 
-from xview_localizer.geometry.pose import Array
+from xview_localizer.geometry.arrays import library
 
 
 def correlate_turning(
-    raster_at: Callable[[int], Array],
-    template_at: Callable[[int], Array],
+    raster_at: Callable[[int], Any],
+    templates_at: Callable[[list[int]], Any],
     steps: Iterable[int],
     steps_per_quarter: int,
-) -> Iterator[tuple[int, Array]]:
-    """Yield each yaw step with its scores, for every shift that keeps the template inside.
+    batch: int = 1,
+) -> Iterator[tuple[list[int], Any]]:
+    """Yield up to `batch` yaw steps at a time, with scores for each shift that keeps them inside.
 
     Arrays are square, (channels, rows north, columns east), and channels are summed. Turning a
     template a quarter forwards equals turning the raster a quarter back, so four headings share
-    one template's transform. `template_at(step)` is asked only for steps within the first quarter.
-    `raster_at(quarters)` gives the raster's values, unturned, for a template that many quarters
-    on: it differs between quarters only if channels hold directions.
+    one template's transform. `templates_at(steps)` stacks them, and is asked only for steps within
+    the first quarter. `raster_at(quarters)` gives the raster's values, unturned, for a template
+    that many quarters on: it differs between quarters only if channels hold directions.
     """
 
     @cache
-    def raster_spectrum(quarters: int) -> tuple[Array, int, int]:
-        raster = np.rot90(raster_at(quarters), quarters, axes=(1, 2))
-        size = fft.next_fast_len(raster.shape[-1], real=True)
-        return fft.rfft2(raster, (size, size)), size, raster.shape[-1]
+    def raster_spectrum(quarters: int) -> tuple[Any, int, int]:
+        raster = raster_at(quarters)
+        size = scipy.fft.next_fast_len(raster.shape[-1], real=True)
+        turned = library(raster).rot90(raster, quarters, (1, 2))
+        return _fft(raster).rfft2(turned, (size, size)), size, raster.shape[-1]
 
-    def within_quarter(step: int) -> int:
-        return step % steps_per_quarter
+    for firsts, turns in _batches(steps, steps_per_quarter, batch):
+        templates, (_, size, width) = templates_at(firsts), raster_spectrum(turns[0])
+        fft, xp, shifts = _fft(templates), library(templates), width - templates.shape[-1] + 1
+        # Axis by axis, which skips rows that are padding going in or unwanted coming out.
+        conjugates = xp.conj(fft.fft(fft.rfft(templates, size), size, 2))
+        for quarters in turns:
+            product = (conjugates * raster_spectrum(quarters)[0]).sum(1)
+            scores = fft.irfft(fft.ifft(product, size, 1)[:, :shifts], size)[..., :shifts]
+            turned = [first + quarters * steps_per_quarter for first in firsts]
+            yield turned, xp.rot90(scores, -quarters, (1, 2))
 
-    for first, group in groupby(sorted(steps, key=within_quarter), within_quarter):
-        template, conjugate = template_at(first), None
-        for step in group:
-            quarters = step // steps_per_quarter % 4
-            spectrum, size, width = raster_spectrum(quarters)
-            if conjugate is None:
-                # Axis by axis, which skips rows that are padding going in or unwanted coming out.
-                conjugate = fft.fft(fft.rfft(template, size), size, axis=1).conj()
-            shifts = width - template.shape[-1] + 1
-            product = (conjugate * spectrum).sum(0)
-            scores = fft.irfft(fft.ifft(product, axis=0)[:shifts], size)[:, :shifts]
-            yield step, np.rot90(scores, -quarters)
+
+def _batches(
+    steps: Iterable[int], steps_per_quarter: int, size: int
+) -> Iterator[tuple[list[int], tuple[int, ...]]]:
+    """Steps of the first quarter, with the quarter turns at which all of them are wanted."""
+    turns, alike = defaultdict(list), defaultdict(list)
+    for step in sorted(steps):
+        turns[step % steps_per_quarter].append(step // steps_per_quarter)
+    for first in sorted(turns):
+        alike[tuple(turns[first])].append(first)
+    for quarters, firsts in alike.items():
+        for start in range(0, len(firsts), size):
+            yield firsts[start : start + size], quarters
+
+
+def _fft(array: Any) -> Any:
+    """NumPy's own is slower than SciPy's, and before version 2 knows only double precision."""
+    return scipy.fft if isinstance(array, np.ndarray) else library(array).fft

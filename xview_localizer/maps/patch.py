@@ -8,10 +8,9 @@ import numpy as np
 import shapely
 
 from xview_localizer.geometry.geodesy import Bounds, LocalFrame
-from xview_localizer.geometry.pose import Array, Pose2
-from xview_localizer.maps.imagery import Tile, cut_tile
+from xview_localizer.geometry.pose import Array
 from xview_localizer.maps.pack import MapPack, Record
-from xview_localizer.maps.sources import Map, imagery_among
+from xview_localizer.maps.sources import Map
 
 _WITHOUT_WALLS = {"no", "roof", "carport", "bridge", "canopy"}
 _FOOTWAYS = {"path", "footway", "cycleway", "steps", "bridleway", "corridor", "pedestrian"}
@@ -31,10 +30,6 @@ class MapPatch:
     # For pictures of the map, which each matcher cuts at its own scale and heading.
     maps: Sequence[Map] = ()
     frame: LocalFrame | None = None
-
-    def imagery(self, pose: Pose2, size_px: int, metres_per_pixel: float) -> Tile:
-        assert self.frame
-        return cut_tile(imagery_among(self.maps), self.frame, pose, size_px, metres_per_pixel)
 
     @property
     def outlines(self) -> Array:

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from xview_localizer.config import Config
 from xview_localizer.errors import ConfigError, ModelError
 from xview_localizer.match import Matcher
 
 if TYPE_CHECKING:
+    from xview_localizer.matchers.learned import LearnedMatcher
     from xview_localizer.runtime.bundle import Description
 
 # By folder: the class, and whether it has weights. One that has also has `importer.convert`.
@@ -28,6 +29,12 @@ def make_matcher(config: Config) -> Matcher:
         raise ConfigError(f"the method {config.method} takes no weights; leave out the model")
     matcher: Matcher = _imported(f"matchers.{config.method}:{name}")(config)
     return matcher
+
+
+def matcher_of_bundle(folder: Path, config: Config) -> "LearnedMatcher":
+    """Of whichever method the bundle is for."""
+    chosen = {"method": _imported("runtime.bundle:method_of")(folder), "model": str(folder)}
+    return cast("LearnedMatcher", make_matcher(config.model_copy(update=chosen)))
 
 
 def import_checkpoint(path: Path, out: Path, variant: str, backbone: str) -> "Description":

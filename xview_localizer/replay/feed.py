@@ -3,15 +3,24 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
-from xview_localizer.errors import TransformError
+from xview_localizer.errors import ModelError, TransformError
 from xview_localizer.health import Health
+from xview_localizer.match import Matcher
 from xview_localizer.replay.recording import Recording
 from xview_localizer.sensors.decode import DECODERS
 from xview_localizer.sensors.readings import Reading
 
 Result = TypeVar("Result")
 Progress = Callable[[int, int], None]  # steps done, and steps in all
+Say = Callable[[str], None]
 _TF_PATIENCE_NS = 30 * 10**9
+
+
+def narrate(matcher: Matcher, say: Say | None) -> None:
+    """Tell which back end runs its networks, and from now on each slow step in preparing them."""
+    if matcher.runtime and say:
+        say(f"running the networks on {matcher.runtime}")
+        matcher.runtime.say = say
 
 
 def feed(
@@ -28,6 +37,8 @@ def feed(
         name, result = inputs[topic], None
         with health.watch(name):
             result = take(DECODERS[name](message))
+        if isinstance(refusal := health.errors.get(name), ModelError):
+            raise refusal  # no later message will fare better
         yield result
         start_ns = start_ns or time_ns
         if (

@@ -15,7 +15,7 @@ from xview_localizer.errors import InputError
 from xview_localizer.localizer import Localizer, Matched
 from xview_localizer.maps.sources import Map
 from xview_localizer.replay import metrics
-from xview_localizer.replay.feed import Progress, feed
+from xview_localizer.replay.feed import Progress, Say, feed, narrate
 from xview_localizer.replay.recording import Recording, choose_inputs, topics_of
 from xview_localizer.replay.report import write_report
 from xview_localizer.replay.tables import Track
@@ -57,6 +57,7 @@ def replay(
     reference: Track | None = None,
     report: bool = True,
     progress: Progress | None = None,
+    say: Say | None = None,
 ) -> dict[str, Any]:
     """Write the results into `out`, which should be staged, and return the summary."""
     started_s = time.perf_counter()
@@ -66,6 +67,7 @@ def replay(
     localizer.collector.image_topics = topics_of(inputs, "image")
     if not {"fix", "initialpose"} & set(inputs.values()):
         raise InputError(f"{recording.path} has no GNSS fix and no initialpose; record one of them")
+    narrate(localizer.matcher, say)
     with (out / "trajectory.csv").open("w") as csv_file, (out / "trajectory.tum").open("w") as tum:
         run = _Run(localizer, TrajectoryWriter(csv_file, tum))
         for matched in feed(recording, inputs, localizer.process, localizer.health, progress):
@@ -79,7 +81,7 @@ def replay(
     frame = localizer.atlas.frame
     trajectory = read_trajectory(out / "trajectory.csv", frame)
     errors = metrics.compare(trajectory, reference, frame) if reference else None
-    health = localizer.health
+    health, runtime = localizer.health, localizer.matcher.runtime
     summary = {
         "version": __version__,
         "recording": recording.path.resolve().name,
@@ -89,6 +91,7 @@ def replay(
         "duration_s": int(np.ptp(trajectory.stamp_ns)) / 1e9,
         "run_time_s": round(time.perf_counter() - started_s, 2),
         "states": {s.value: round(float(np.mean(trajectory.state == s.value)), 4) for s in State},
+        "backend": runtime.report() if runtime else None,
         "matches": dict(run.matches),
         "faults": {
             name: {"messages": count, "last": health.last_fault[name]}

@@ -15,7 +15,7 @@ from xview_localizer.maps.atlas import Atlas, choose_frame, require_coverage
 from xview_localizer.maps.sources import Map, needed_maps
 from xview_localizer.match import Match, SearchRegion
 from xview_localizer.matchers import make_matcher
-from xview_localizer.replay.feed import Progress, feed
+from xview_localizer.replay.feed import Progress, Say, feed, narrate
 from xview_localizer.replay.recording import Recording, choose_inputs, topics_of
 from xview_localizer.replay.tables import POSE_COLUMNS, Prior, pose_cells
 from xview_localizer.sensors.capture import Capture, Collector
@@ -33,6 +33,7 @@ def match_frames(
     config: Config,
     out: Path,
     progress: Progress | None = None,
+    say: Say | None = None,
 ) -> list[Match]:
     """Write one row per prior, in the priors' order, and return the matches."""
     matcher, vehicle, odometer = make_matcher(config), Vehicle(config.frames), Odometer(10**9)
@@ -72,6 +73,7 @@ def match_frames(
     optional = ["imu", "odom"] if "image" in matcher.sensors else ["imu"]
     inputs = choose_inputs(recording, config.topics, matcher.sensors, optional)
     collector.image_topics = topics_of(inputs, "image")
+    narrate(matcher, say)
     with staged(out.parent) as stage:
         health = Health(matcher.sensors)
         for _ in feed(recording, inputs, take, health, progress):

@@ -23,6 +23,7 @@ from xview_localizer.geometry.rotation import yaw_quaternion
 from xview_localizer.sensors.decode import PLANAR
 
 UNKNOWN = 1e6  # the variance of what is not estimated; other filters read zero as certainty
+PREPARING = "preparing"  # a key in the diagnostics, for as long as engines are being made ready
 
 
 def time(stamp_ns: int) -> Time:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import rclpy
@@ -40,7 +41,11 @@ class LocalizerNode(LifecycleNode):
         except XviewError as error:
             self.fault = error
             return TransitionCallbackReturn.FAILURE
-        self._localizer.matcher.warm_up()
+        # Networks can take minutes, so the session loads them while it is already publishing.
+        if runtime := self._localizer.matcher.runtime:
+            self.get_logger().info(f"running the networks on {runtime}")
+        else:
+            self._localizer.matcher.warm_up()
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: Any) -> Any:
@@ -62,6 +67,11 @@ class LocalizerNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_cleanup
+
+    def abandon_work(self) -> None:
+        """Or else the process could not end before a build had."""
+        if self._session:
+            self._session.worker.stop()
 
     def _report(self) -> None:
         if self._session:
@@ -86,8 +96,9 @@ class LocalizerNode(LifecycleNode):
 def main() -> None:
     # The executor takes turns with the matcher's thread, and must not wait long for one.
     sys.setswitchinterval(0.001)
-    with ros_context():
+    with ExitStack() as cleanup, ros_context():
         node = LocalizerNode()
+        cleanup.callback(node.abandon_work)
         if node.get_parameter("node.autostart").value:
             node.trigger_configure()
             if node.fault:

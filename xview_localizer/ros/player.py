@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.duration import Duration
 from rosgraph_msgs.msg import Clock
 
@@ -33,6 +34,7 @@ def play(
         clock = node.create_publisher(Clock, "/clock", 10)
         while wait_for and not _listens(node, wait_for, publishers):
             time.sleep(0.1)
+        audience = _Audience(node, wait_for)
         time.sleep(_DISCOVERY_S)
 
         total = sum(recording.topics[topic].messages for topic in publishers)
@@ -44,6 +46,8 @@ def play(
             while True:
                 now_s = time.monotonic()
                 if now_s >= ticked_s + _CLOCK_S:
+                    paused_s = audience.wait_while_preparing()
+                    start_s, due_s, now_s = (each + paused_s for each in (start_s, due_s, now_s))
                     # If reading falls behind, the clock waits with it.
                     clock_ns = min(first_ns + round((now_s - start_s) * rate * 1e9), time_ns)
                     clock.publish(Clock(clock=messages.time(clock_ns)))
@@ -55,6 +59,31 @@ def play(
             progress(done, total)
         for publisher in publishers.values():
             publisher.wait_for_all_acked(Duration(seconds=1))
+
+
+class _Audience:
+    """The awaited node, which would miss whatever was played while it builds its engines."""
+
+    def __init__(self, node: Any, name: str) -> None:
+        self._node, self._name, self._preparing = node, name.rpartition("/")[2], False
+        if name:
+            node.create_subscription(DiagnosticArray, "/diagnostics", self._hear, 10)
+
+    def wait_while_preparing(self) -> float:
+        """Returns for how many seconds."""
+        if self._name:
+            rclpy.spin_once(self._node, timeout_sec=0)
+        if not self._preparing:
+            return 0.0
+        start_s = time.monotonic()
+        while self._preparing:
+            rclpy.spin_once(self._node)
+        return time.monotonic() - start_s
+
+    def _hear(self, message: Any) -> None:
+        for entry in message.status:
+            if entry.name.partition(":")[0] == self._name:
+                self._preparing = any(each.key == messages.PREPARING for each in entry.values)
 
 
 @contextmanager

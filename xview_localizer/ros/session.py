@@ -14,6 +14,7 @@ from tf2_msgs.msg import TFMessage
 from xview_localizer.localizer import Localizer
 from xview_localizer.ros.cameras import CameraFinder
 from xview_localizer.ros.inputs import Inputs, latched
+from xview_localizer.ros.messages import PREPARING
 from xview_localizer.ros.outputs import Outputs
 from xview_localizer.ros.status import StatusReporter
 from xview_localizer.ros.worker import MatchWorker
@@ -35,7 +36,7 @@ class Session:
     def __init__(self, node: Node, localizer: Localizer, reporter: StatusReporter) -> None:
         self._node, self.localizer, self._reporter = node, localizer, reporter
         self._outputs, self._inputs = Outputs(node, localizer), Inputs(node)
-        self._worker = MatchWorker(node, localizer, self._outputs.match)
+        self.worker = MatchWorker(node, localizer, self._outputs.match, self.report)
         for kind, topic, qos in _INPUTS:
             self._inputs.subscribe(kind, topic, partial(self._receive, topic.lstrip("/")), qos)
         sensors, self._cameras = localizer.matcher.sensors, None
@@ -57,7 +58,7 @@ class Session:
         if self._cameras:
             self._cameras.close()
         self._inputs.close()
-        self._worker.close()
+        self.worker.close()
         self._outputs.close()
 
     def report(self) -> None:
@@ -78,8 +79,12 @@ class Session:
                 "not sent; publish that transform, or set frames.odom"
             )
         lost = {f"lost on {topic}": count for topic, count in self._inputs.lost.items()}
-        counts = {"frames dropped": self._worker.dropped, **lost}
-        self._reporter.publish(self.localizer.estimate(stamp_ns), problems, counts)
+        facts: dict[str, object] = {"frames dropped": self.worker.dropped, **lost}
+        if runtime := self.localizer.matcher.runtime:
+            facts |= {"backend": runtime, **runtime.ways()}
+            notes = {PREPARING: self.worker.preparing, "fallback": "; ".join(runtime.fallbacks())}
+            problems |= {name: text for name, text in notes.items() if text}
+        self._reporter.publish(self.localizer.estimate(stamp_ns), problems, facts)
 
     def _subscribe_for_matcher(self, kind: Any, topic: str, name: str) -> None:
         self._inputs.subscribe(kind, topic, partial(self._receive, name), QoSProfile(depth=2))
@@ -87,7 +92,7 @@ class Session:
     def _receive(self, name: str, message: Any) -> None:
         with self.localizer.health.watch(name):
             if capture := self.localizer.add(DECODERS[name](message)):
-                self._worker.offer(capture)
+                self.worker.offer(capture)
         if self.localizer.now_ns != self._sensor_ns:
             self._sensor_ns, self._heard_at_ns = self.localizer.now_ns, self._clock_ns()
 

@@ -12,6 +12,7 @@ from xview_localizer.tracking.tracker import Estimate
 
 _AWAITED = "waiting for a GNSS fix or an initialpose"
 _DISPENSABLE = {"imu", "fix", "initialpose", "clock"}  # once there is a pose
+_NOTICES = {messages.PREPARING, "fallback"}
 
 
 class StatusReporter:
@@ -26,7 +27,7 @@ class StatusReporter:
         self,
         estimate: Estimate | None,
         problems: Mapping[str, str],
-        counts: Mapping[str, int],
+        facts: Mapping[str, object],
         awaited: str = _AWAITED,
     ) -> None:
         stamp_ns = estimate.stamp_ns if estimate else self._node.get_clock().now().nanoseconds
@@ -41,19 +42,19 @@ class StatusReporter:
 
         summary = f"{status.state}: {status.reason}" if status.reason else status.state
         level = DiagnosticStatus.WARN if status.reason or problems else DiagnosticStatus.OK
-        if problems.keys() - (_DISPENSABLE if estimate else set()):
+        if problems.keys() - _NOTICES - (_DISPENSABLE if estimate else set()):
             level = DiagnosticStatus.ERROR
         entry = DiagnosticStatus(
             level=level,
             name=f"{self._node.get_name()}: localization",
             hardware_id="none",
             message=". ".join([summary, *status.problems]),
-            values=[KeyValue(key=k, value=str(v)) for k, v in {**problems, **counts}.items()],
+            values=[KeyValue(key=k, value=str(v)) for k, v in {**problems, **facts}.items()],
         )
         self._diagnostics.publish(DiagnosticArray(header=status.header, status=[entry]))
 
         if status.state != self.state:
             self._node.get_logger().info(summary)
-        if problems.keys() - self._faulty:
+        if problems.keys() - self._faulty - {messages.PREPARING}:
             self._node.get_logger().warning(". ".join(status.problems), throttle_duration_sec=5.0)
         self.state, self._faulty = status.state, set(problems)

@@ -1,6 +1,5 @@
 """The model bundle: a folder with a description and weights. docs/models.md gives the format."""
 
-import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 from pydantic import BaseModel, Field, ValidationError
 
 from xview_localizer.errors import ModelError
-from xview_localizer.files import staged
+from xview_localizer.files import sha256, staged
 from xview_localizer.runtime.checkpoint import Tensors
 
 FORMAT_VERSION = 1
@@ -25,9 +24,7 @@ class Description(BaseModel):
     method: str
     origin: str
     licence: str
-    settings: dict[
-        str, Any
-    ]  # the network's sizes and its preprocessing, as the method defines them
+    settings: dict[str, Any]  # the network's sizes and preprocessing, as the method defines them
     sha256: str = Field(default="0" * 64, pattern="^[0-9a-f]{64}$")  # of the weights' file
 
     @property
@@ -54,13 +51,17 @@ def save_bundle(bundle: Bundle, folder: Path) -> Description:
             name: tensor.detach().contiguous().clone() for name, tensor in bundle.tensors.items()
         }
         safetensors.torch.save_file(copies, stage / "weights")
-        description = bundle.description.model_copy(update={"sha256": _sha256(stage / "weights")})
+        description = bundle.description.model_copy(update={"sha256": sha256(stage / "weights")})
         (stage / DESCRIPTION).write_text(description.model_dump_json(indent=2) + "\n", "utf-8")
         weights = (stage / "weights").rename(stage / description.weights_name)
         weights.chmod((stage / DESCRIPTION).stat().st_mode)
     if replaced and replaced != description.weights_name:
         (folder / replaced).unlink(missing_ok=True)
     return description
+
+
+def method_of(folder: Path) -> str:
+    return _read_description(folder).method
 
 
 def load_bundle(folder: Path, method: str) -> Bundle:
@@ -70,7 +71,7 @@ def load_bundle(folder: Path, method: str) -> Bundle:
             f"{folder} is a model for {description.method}, not {method}; choose that method"
         )
     weights = folder / description.weights_name
-    if not weights.is_file() or _sha256(weights) != description.sha256:
+    if not weights.is_file() or sha256(weights) != description.sha256:
         raise ModelError(f"{weights} is missing or damaged; copy or import the model again")
     return Bundle(description, safetensors.torch.load_file(weights))
 
@@ -126,11 +127,3 @@ def _validated(kind: type[Settings], values: Any, origin: str) -> Settings:
         fault = error.errors()[0]
         name = ".".join(map(str, fault["loc"]))
         raise ModelError(f"in {origin}, the setting {name} is at fault: {fault['msg']}") from error
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 24):
-            digest.update(block)
-    return digest.hexdigest()

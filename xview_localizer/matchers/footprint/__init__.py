@@ -30,6 +30,7 @@ class _Fitted(NamedTuple):
 class FootprintMatcher:
     sensors: tuple[str, ...] = ("points",)
     layers: tuple[str, ...] = ("osm",)
+    runtime = None
 
     def __init__(self, config: Config) -> None:
         self.reach_m = config.footprint.max_range_m
@@ -57,6 +58,9 @@ class FootprintMatcher:
             likelihood,
             searched=likelihood is not None,
         )
+
+    def look_ahead(self, frame: Frame, patch: MapPatch, pose: Pose2) -> None:
+        """It encodes no map."""
 
     def warm_up(self) -> None:
         """Compile the loops, or load them from the cache, by matching one wall to one house."""

@@ -61,8 +61,8 @@ def find_peaks(
 
     shape = _SECTORS, 2 * radius + 1, 2 * radius + 1
     best, best_step = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.int16)
-    for step, scores in correlate_turning(
-        raster_at, template_at, _steps(region), _STEPS_PER_QUARTER
+    for (step,), (scores,) in correlate_turning(
+        raster_at, lambda steps: template_at(*steps)[None], _steps(region), _STEPS_PER_QUARTER
     ):
         sector = step * _SECTORS // (4 * _STEPS_PER_QUARTER)
         best_step[sector][scores > best[sector]] = step

@@ -1,53 +1,59 @@
 """Depth for a virtual camera, from a LiDAR, a depth topic or a monocular network."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from xview_localizer.config import Config
-from xview_localizer.errors import ConfigError, ModelError
-from xview_localizer.geometry.camera import Panorama, in_picture, pixel_grid
+from xview_localizer.errors import ConfigError
+from xview_localizer.geometry.camera import Camera, Panorama, in_picture, pixel_grid
 from xview_localizer.geometry.pose import Array
-from xview_localizer.matchers.learned.sampling import imagenet_normalised, resize
+from xview_localizer.matchers.learned import Example, examples
+from xview_localizer.matchers.learned.sampling import resize
 from xview_localizer.matchers.learned.views import VirtualCamera
-from xview_localizer.runtime.engine import Engine, torch_engine
+from xview_localizer.runtime.engine import Engine, Runtime
 from xview_localizer.sensors.frame import Frame
 
 _SENSORS = {"lidar": ("points",), "topic": ("depth",), "network": ()}
-_PATCH_PX = 14
 _HIDDEN = 2.0  # times the nearest depth in a cell; distant ground spans less than that
 
 
 class DepthSource:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, runtime: Runtime, lens: Camera) -> None:
         self.kind, self.metric = config.depth.source, config.depth.metric
         self.sensors = _SENSORS[self.kind]
         if self.kind == "network":
-            self._network, self.metric = _depth_anything(config.depth.model)
+            from xview_localizer.matchers.learned.depth_anything import DepthAnything
 
-    def at(self, frame: Frame, virtual: VirtualCamera, image: Tensor, step: int) -> Array:
-        """Depth at every `step`-th pixel from the first, and NaN where it is not known."""
+            if isinstance(lens, Panorama):
+                raise ConfigError(
+                    "the depth network takes no panoramas; set depth.source to lidar or topic"
+                )
+            network = DepthAnything(config.depth.model, lens.width, lens.height)
+            self.metric, self._size = network.metric, network.size
+            self._predict = Engine(runtime, "depth", network, network.identity())
+
+    def examples(self) -> Iterator[Example]:
+        if self.kind == "network":
+            yield self._predict, (examples.picture(*self._size[::-1]),)
+
+    def at(self, frame: Frame, virtual: VirtualCamera, image: Tensor, step: int) -> Tensor:
+        """Depth at every `step`-th pixel from the first, and NaN where it is not known.
+
+        A network's is on the image's device, and a sensor's on the CPU.
+        """
         if self.kind == "lidar":
-            depth = _projected(frame.points_m, virtual, step)
+            depth = torch.tensor(_projected(frame.points_m, virtual, step))
         elif self.kind == "topic":
-            depth = _resampled(frame, virtual, step)
+            depth = torch.tensor(_resampled(frame, virtual, step))
         else:
-            depth = self._predicted(virtual, image)[::step, ::step]
-        return np.where(np.isfinite(depth) & (depth > 0), depth, np.nan)
-
-    def _predicted(self, virtual: VirtualCamera, image: Tensor) -> Array:
-        if isinstance(virtual.camera, Panorama):
-            raise ConfigError(
-                "the depth network takes no panoramas; set depth.source to lidar or topic"
-            )
-        height, width = image.shape[-2:]
-        rows, columns = round(height / _PATCH_PX), round(width / _PATCH_PX)
-        whole = resize(image, rows * _PATCH_PX, columns * _PATCH_PX)
-        predicted = resize(self._network(whole)[0][None], height, width)[0, 0]
-        # A relative network gives disparity, which is zero for the sky.
-        return (predicted if self.metric else 1 / predicted).numpy()
+            (predicted,) = self._predict(resize(image, *self._size))
+            depth = resize(predicted[None], *image.shape[-2:])[0, 0, ::step, ::step].double()
+            # A relative network gives disparity, which is zero for the sky.
+            depth = depth if self.metric else 1 / depth
+        return torch.where(depth.isfinite() & (depth > 0), depth, torch.nan)
 
 
 def unhidden(cells: Array, depth: Array) -> Array:
@@ -89,32 +95,3 @@ def _resampled(frame: Frame, virtual: VirtualCamera, step: int) -> Array:
             )
             depth[inside] = view.depth[row, column] / camera.depth(rays[inside])
     return depth
-
-
-def _depth_anything(name: str) -> tuple[Engine, bool]:
-    """Its graph, and whether it predicts metres. Nothing is downloaded on a vehicle."""
-    from transformers import DepthAnythingForDepthEstimation
-    from transformers.utils import logging
-
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    load: Any = DepthAnythingForDepthEstimation.from_pretrained
-    try:
-        network, loading = load(
-            name,
-            local_files_only=True,
-            use_safetensors=True,
-            dtype=torch.float32,
-            output_loading_info=True,
-        )
-    except (OSError, ValueError, RuntimeError) as error:
-        raise ModelError(
-            f"the depth model {name} is not on this machine; run `hf download {name}`, "
-            "or set depth.model to its folder"
-        ) from error
-    if loading["missing_keys"]:
-        raise ModelError(f"{name} is not a Depth Anything model; set depth.model to one")
-
-    def graph(image: Tensor) -> tuple[Tensor]:
-        return (network(imagenet_normalised(image)).predicted_depth,)
-
-    return torch_engine(graph, network), network.config.depth_estimation_type == "metric"

@@ -5,13 +5,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from xview_localizer.geometry.pose import Array
+from xview_localizer.runtime.device import constant
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def sample(maps: Tensor, pixels: Tensor) -> Tensor:
     """(B, C, H, W) at (B, h, w, 2) columns and rows: bilinear, with zeros outside."""
-    size = pixels.new_tensor([maps.shape[-1], maps.shape[-2]])
+    size = constant((maps.shape[-1], maps.shape[-2]), pixels)
     return functional.grid_sample(maps, (2 * pixels + 1) / size - 1, align_corners=False)
 
 
@@ -20,17 +21,15 @@ def resize(maps: Tensor, height: int, width: int, antialias: bool = False) -> Te
 
 
 def imagenet_normalised(images: Tensor) -> Tensor:
-    mean, std = (
-        images.new_tensor(values)[:, None, None] for values in (_IMAGENET_MEAN, _IMAGENET_STD)
-    )
+    mean, std = (constant(each, images)[:, None, None] for each in (_IMAGENET_MEAN, _IMAGENET_STD))
     return (images - mean) / std
 
 
-def to_tensor(image: Array) -> Tensor:
+def to_tensor(image: Array, device: torch.device) -> Tensor:
     """(H, W, 3) bytes to (1, 3, H, W) from 0 to 1."""
-    return torch.tensor(image).permute(2, 0, 1)[None] / 255
+    return torch.tensor(image, device=device).permute(2, 0, 1)[None] / 255
 
 
-def to_bytes(images: Tensor) -> Array:
-    """(B, 3, H, W) to one (H, B * W, 3) picture."""
-    return (torch.cat(list(images), 2).permute(1, 2, 0) * 255).round().byte().contiguous().numpy()
+def to_bytes(image: Tensor) -> Tensor:
+    """The other way."""
+    return (image[0].permute(1, 2, 0) * 255).round().byte().contiguous()

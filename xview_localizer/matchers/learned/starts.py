@@ -3,14 +3,30 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from xview_localizer.geometry.pose import Pose2
+from xview_localizer.geometry.pose import Pose2, wrap
 from xview_localizer.match import Match, SearchRegion, elsewhere
+from xview_localizer.runtime.device import fetch
 
+Attempt = TypeVar("Attempt")
 _ACCEPT_LEAD = 1.0
 _LIKELY_M, _LIKELY_RAD = 30.0, math.pi  # a guess this much farther off is drawn 1/e as often
+
+
+class Start(NamedTuple):
+    pose: Pose2
+    # The tracker's own guesses are close, which leaves room to use a tile that is already encoded.
+    tracked: bool
+
+
+def on_grid(pose: Pose2, step_m: float, step_rad: float = math.tau) -> Pose2:
+    """The nearest of a fixed set of poses, so that what a frame gets never depends on timing."""
+    x_m, y_m = (round(each / step_m) * step_m for each in pose[:2])
+    turns = round(pose.yaw_rad / step_rad) % round(math.tau / step_rad)
+    return Pose2(x_m, y_m, wrap(turns * step_rad))
 
 
 def starts_over(
@@ -44,10 +60,17 @@ def best_of(
     region: SearchRegion,
     needed: Sequence[Pose2],
     exploring: Sequence[Pose2],
-    solve: Callable[[Pose2], Match],
+    attempt: Callable[[Start], Attempt],
+    judge: Callable[[Attempt], Match],
 ) -> Match:
-    """One match from each start's, with the best one's pictures."""
-    tried = [_within(region, solve(start)) for start in (*needed, *exploring)]
+    """One match from each start's, with the best one's pictures.
+
+    Attempts are made on the device, and judged after they have all been fetched together.
+    """
+    starts = [*(Start(pose, True) for pose in needed), *(Start(pose, False) for pose in exploring)]
+    # In order of position, so that starts that share a tile come before it is forgotten.
+    attempts = fetch({start: attempt(start) for start in sorted(starts)})
+    tried = [_within(region, judge(attempts[start])) for start in starts]
     # A failed exploration would become a hypothesis, and cost a start in every later frame.
     kept = [
         each for k, each in enumerate(tried) if each.modes and (k < len(needed) or each.accepted)

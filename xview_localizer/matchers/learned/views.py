@@ -1,6 +1,7 @@
 """Any camera or cameras, seen again through the level, undistorted one that a network expects."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -44,46 +45,54 @@ class VirtualCamera(NamedTuple):
         transform = self.level_from_optical
         return np.asarray((points_m - transform[:3, 3]) @ transform[:3, :3])
 
+    def turn_into(self, view: View) -> Array:
+        """From its optical frame to that of a real camera."""
+        return np.asarray(view.level_from_optical[:3, :3].T @ self.level_from_optical[:3, :3])
+
     def rays_in(self, view: View, pixels: Array) -> Array:
         """Its rays through these pixels, in the optical frame of a real camera."""
-        turn = view.level_from_optical[:3, :3].T @ self.level_from_optical[:3, :3]
-        return np.asarray(self.camera.rays(pixels) @ turn.T.astype(np.float32))
+        return np.asarray(self.camera.rays(pixels) @ self.turn_into(view).T.astype(np.float32))
 
 
-def render(views: Sequence[View], virtual: VirtualCamera) -> tuple[Tensor, Array]:
-    """A (1, 3, H, W) picture from 0 to 1, black where no camera looks, and where that is not.
+def render(views: Sequence[View], virtual: VirtualCamera, device: torch.device) -> Tensor:
+    """A (1, 3, H, W) picture from 0 to 1, which is black where no camera looks.
 
     It is drawn at the real camera's resolution and then shrunk with antialiasing, as in training.
     Earlier views cover later ones, and the distance between cameras is ignored.
     """
     target, source = virtual.camera, views[0].camera
     across, down = np.clip([source.fx / target.fx, source.fy / target.fy], 1, _MAX_OVERSAMPLING)
-    fine = virtual._replace(
-        camera=target.resized(round(target.width * across), round(target.height * down))
-    )
-    grid = pixel_grid(fine.camera)
-    picture, seen = _drawn(views[0], fine.rays_in(views[0], grid))
-    for view in views[1:]:
-        drawn, inside = _drawn(view, fine.rays_in(view, grid))
-        picture, seen = torch.where(torch.tensor(inside & ~seen), drawn, picture), seen | inside
-    covered = resize(
-        torch.tensor(seen, dtype=torch.float32)[None, None], target.height, target.width
-    )
-    return resize(picture, target.height, target.width, antialias=True), covered[
-        0, 0
-    ].numpy() > 0.999
+    rays = _rays(target.resized(round(target.width * across), round(target.height * down)), device)
+
+    def pixels_in(view: View) -> Tensor:
+        turn = torch.tensor(virtual.turn_into(view), dtype=torch.float32, device=device)
+        pixels: Tensor = view.camera.project(torch.tensordot(turn, rays, 1).movedim(0, -1))
+        return pixels
+
+    picture = _drawn(views[-1], pixels_in(views[-1]))
+    for view in views[-2::-1]:
+        pixels = pixels_in(view)
+        picture = torch.where(in_picture(view.camera, pixels), _drawn(view, pixels), picture)
+    return resize(picture, target.height, target.width, antialias=True)
 
 
-def _drawn(view: View, rays: Array) -> tuple[Tensor, Array]:
-    """What a camera saw along each ray, and whether it looked that way."""
-    camera, image = view.camera, to_tensor(view.image)
-    pixels = camera.project(rays)
-    inside = in_picture(camera, pixels)
+def seen(views: Sequence[View], virtual: VirtualCamera, pixels: Array) -> Array:
+    """Whether any real camera looks through each of these pixels of the virtual one."""
+    looks = [in_picture(v.camera, v.camera.project(virtual.rays_in(v, pixels))) for v in views]
+    return np.asarray(np.any(looks, axis=0) | isinstance(views[0].camera, Panorama))
+
+
+@lru_cache(8)
+def _rays(camera: Camera, device: torch.device) -> Tensor:
+    """(3, H, W), for arithmetic is several times faster on whole planes."""
+    return (
+        torch.tensor(np.moveaxis(camera.rays(pixel_grid(camera)), -1, 0).copy()).float().to(device)
+    )
+
+
+def _drawn(view: View, pixels: Tensor) -> Tensor:
+    camera, image = view.camera, to_tensor(view.image, pixels.device)
     if isinstance(camera, Panorama):
-        image, inside = (
-            torch.cat([image[..., -1:], image, image[..., :1]], -1),
-            np.ones_like(inside),
-        )
-        pixels = (pixels + np.array([1, 0])).clip(0, (camera.width + 1, camera.height - 1))
-    finite = np.nan_to_num(pixels, nan=-2).clip(-2, 1e5)
-    return sample(image, torch.tensor(finite, dtype=torch.float32)[None]), inside
+        image = torch.cat([image[..., -1:], image, image[..., :1]], -1)
+        pixels = torch.stack([pixels[..., 0] + 1, pixels[..., 1].clip(0, camera.height - 1)], -1)
+    return sample(image, pixels.nan_to_num(-2).clip(-2, 1e5)[None])

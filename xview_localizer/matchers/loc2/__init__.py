@@ -1,75 +1,83 @@
 """Loc²: ground cells matched to aerial ones, lifted by depth, and fitted with a similarity."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from xview_localizer.config import Config
 from xview_localizer.errors import SensorError
 from xview_localizer.geometry.camera import Pinhole, pixel_grid
-from xview_localizer.geometry.pose import Array, Pose2, carried
-from xview_localizer.maps.imagery import Tile
+from xview_localizer.geometry.geodesy import LocalFrame
+from xview_localizer.geometry.pose import Pose2
+from xview_localizer.maps.imagery import Tile, cut_tile
 from xview_localizer.maps.patch import MapPatch
-from xview_localizer.match import Correspondences, Match, Mode, Scene, SearchRegion
-from xview_localizer.matchers.learned import open_bundle
+from xview_localizer.maps.sources import Map, imagery_among
+from xview_localizer.match import Match, SearchRegion
+from xview_localizer.matchers.learned import Example, LearnedMatcher, Method, examples, remembered
 from xview_localizer.matchers.learned.depth import DepthSource
 from xview_localizer.matchers.learned.sampling import to_bytes, to_tensor
-from xview_localizer.matchers.learned.starts import best_of, starts_over
-from xview_localizer.matchers.learned.views import VirtualCamera, render
+from xview_localizer.matchers.learned.starts import Start, best_of, on_grid, starts_over
+from xview_localizer.matchers.learned.views import VirtualCamera, render, seen
 from xview_localizer.matchers.loc2 import cells, solver
-from xview_localizer.matchers.loc2.backbone import Backbone
+from xview_localizer.matchers.loc2.backbone import Backbone, Describer
 from xview_localizer.matchers.loc2.heads import Heads
+from xview_localizer.matchers.loc2.judge import Attempt, judged
 from xview_localizer.matchers.loc2.settings import PATCH_PX, Settings
 from xview_localizer.runtime.bundle import fitted
 from xview_localizer.runtime.checkpoint import tensors_under
-from xview_localizer.runtime.engine import torch_engine
 from xview_localizer.sensors.frame import Frame
 
 _PUBLISHED = (
     "a model.pt from https://drive.google.com/drive/folders/1JQHSxN-IRViKdFri2m9JtLMR_JdFLBIO"
 )
-_MIN_CELLS, _DRAWN = 20, 1024
 _TYPICAL_DEPTH_M = 12.0  # relative depth is scaled to this median, only so that the cap applies
-_MIN_SPREAD_M, _METRIC_SCALES = 3.0, (0.5, 2.0)
+_KEPT_TILES = 32
 
 
 class _Ground(NamedTuple):
     virtual: VirtualCamera
-    image: Array
+    picture: Tensor  # bytes
     descriptors: Tensor
     points: Tensor
     valid: Tensor
 
 
-class Loc2Matcher:
+class Loc2Matcher(LearnedMatcher):
     layers: tuple[str, ...] = ("imagery",)
 
     def __init__(self, config: Config) -> None:
-        bundle = open_bundle(config, _PUBLISHED)
-        self.config, self.settings = config, bundle.settings(Settings)
-        self.depth, origin = DepthSource(config), bundle.description.origin
+        super().__init__(config, _PUBLISHED)
+        settings = self.settings = self.bundle.settings(Settings)
+        tensors, origin = self.bundle.tensors, self.bundle.description.origin
+        self.depth = DepthSource(config, self.runtime, settings.lens)
         self.sensors = "image", *self.depth.sensors
-        self.reach_m = self.settings.aerial_m / math.sqrt(2)
-        sizes = self.settings.backbone_width, self.settings.backbone_blocks
-        self.backbone = Backbone(tensors_under(bundle.tensors, "backbone."), *sizes, origin)
-        self.heads = fitted(
-            lambda: Heads(self.settings), tensors_under(bundle.tensors, "heads."), origin
+        self.reach_m = settings.aerial_m / math.sqrt(2)
+        sizes = settings.backbone_width, settings.backbone_blocks
+        self.backbone = Backbone(tensors_under(tensors, "backbone."), *sizes, origin)
+        self.heads = fitted(lambda: Heads(settings), tensors_under(tensors, "heads."), origin)
+        self.dustbin = self.heads.dustbin_score.detach().to(self.runtime.device)
+        self._sizes_px = {"ground": settings.image_px, "aerial": (settings.aerial_px,) * 2}
+        self.describe_ground, self.describe_aerial = (
+            self.engine(view, Describer(self.backbone, Method(self.heads, view), *size_px))
+            for view, size_px in self._sizes_px.items()
         )
-        self.dustbin = self.heads.dustbin_score.detach().clone()
-        network = torch.nn.ModuleList([self.backbone, self.heads])
-        self.describe_ground = torch_engine(lambda x: self.heads.ground(self.backbone(x)), network)
-        self.describe_aerial = torch_engine(lambda x: self.heads.aerial(self.backbone(x)), network)
+        self._aerial = remembered(self._described_tile, _KEPT_TILES)
 
-    def warm_up(self) -> None:
-        """PyTorch compiles nothing."""
+    def examples(self, cameras: Sequence[Pinhole] | None) -> Iterator[Example]:
+        yield self.describe_ground, (examples.picture(*self._sizes_px["ground"]),)
+        yield self.describe_aerial, (examples.picture(*self._sizes_px["aerial"]),)
+        yield from self.depth.examples()
+
+    def look_ahead(self, frame: Frame, patch: MapPatch, pose: Pose2) -> None:
+        self._aerial(patch, self._tile_pose(frame, Start(pose, tracked=True)))
 
     def match(self, frame: Frame, patch: MapPatch, region: SearchRegion) -> Match:
-        settings, view = self.settings, frame.views[0]
+        settings, view, nothing = self.settings, frame.views[0], Match(frame.stamp_ns, region)
         panoramic = settings.camera == "panorama"
         if panoramic and len(frame.views) == 1 and isinstance(view.camera, Pinhole):
             raise SensorError(
@@ -77,103 +85,61 @@ class Loc2Matcher:
             )
         ground_at = cache(lambda turn_rad: self._ground(frame, turn_rad))
 
-        def solve(start: Pose2) -> Match:
-            camera = start @ view.pose
-            # A pinhole model wants the heading to the right, and a panorama's north up and ahead.
-            pose = camera._replace(yaw_rad=0.0) if panoramic else camera
-            turn_rad = math.pi / 2 - camera.yaw_rad if panoramic and settings.known_heading else 0.0
-            tile = patch.imagery(pose, settings.aerial_px, settings.aerial_m / settings.aerial_px)
-            nothing = Match(frame.stamp_ns, region)
-            if fault := tile.fault():
-                return replace(nothing, declined=fault)
-            return self._solve(ground_at(turn_rad), tile, nothing)
+        def attempt(start: Start) -> Attempt | str:
+            tile, descriptors = self._aerial(patch, self._tile_pose(frame, start))
+            if descriptors is None:
+                return tile.fault()
+            # A panorama's model of known heading wants north ahead.
+            north_rad = math.pi / 2 - (start.pose @ view.pose).yaw_rad
+            ground = ground_at(north_rad if panoramic and settings.known_heading else 0.0)
+            return self._attempt(ground, tile, descriptors)
+
+        def judge(tried: Attempt | str) -> Match:
+            if isinstance(tried, str):
+                return replace(nothing, declined=tried)
+            return judged(tried, nothing, settings, self.config.loc2, self.depth.metric)
 
         spans = settings.prior_radius_m, settings.yaw_range_rad
         starts = starts_over(region, *spans, self.config.search.max_starts, frame.stamp_ns)
-        return best_of(region, *starts, solve)
+        return best_of(region, *starts, attempt, judge)
+
+    def _tile_pose(self, frame: Frame, start: Start) -> Pose2:
+        """A pinhole model wants the heading to the right, and a panorama's wants north up."""
+        settings, camera = self.settings, start.pose @ frame.views[0].pose
+        if settings.camera == "panorama":
+            camera = camera._replace(yaw_rad=0.0)
+        # On this grid, the camera is at most half as far off as the model's priors were.
+        steps = settings.prior_radius_m / math.sqrt(2), settings.yaw_range_rad
+        return on_grid(camera, *steps) if start.tracked else camera
+
+    def _described_tile(
+        self, maps: Sequence[Map], frame: LocalFrame, pose: Pose2
+    ) -> tuple[Tile, Tensor | None]:
+        size_px, side_m = self.settings.aerial_px, self.settings.aerial_m
+        tile = cut_tile(imagery_among(maps), frame, pose, size_px, side_m / size_px)
+        if tile.fault():
+            return tile, None
+        return tile, self.describe_aerial(to_tensor(tile.image, self.runtime.device))[0][0]
 
     def _ground(self, frame: Frame, turn_rad: float) -> _Ground:
         virtual = VirtualCamera.at(frame.views[0], self.settings.lens, turn_rad)
-        image, seen = render(frame.views, virtual)
-        depth = self.depth.at(frame, virtual, image, PATCH_PX)
-        depth[~seen[::PATCH_PX, ::PATCH_PX]] = np.nan
-        if not self.depth.metric and np.isfinite(depth).any():
-            depth *= _TYPICAL_DEPTH_M / np.nanmedian(depth)
-        points, valid = cells.lift(torch.tensor(depth), virtual.camera, self.settings.max_depth_m)
-        return _Ground(virtual, to_bytes(image), self.describe_ground(image)[0][0], points, valid)
+        image = render(frame.views, virtual, self.runtime.device)
+        descriptors = self.describe_ground(image)[0][0]  # first: a GPU works while depth is found
+        depth = self.depth.at(frame, virtual, image, PATCH_PX).to(image.device)
+        visible = seen(frame.views, virtual, pixel_grid(virtual.camera, PATCH_PX))
+        depth = torch.where(torch.tensor(visible, device=image.device), depth, torch.nan)
+        if not self.depth.metric:
+            depth = depth * _TYPICAL_DEPTH_M / depth.nanmedian()
+        points, valid = cells.lift(depth, virtual.camera, self.settings.max_depth_m)
+        return _Ground(virtual, to_bytes(image), descriptors, points, valid)
 
-    def _solve(self, ground: _Ground, tile: Tile, nothing: Match) -> Match:
-        nothing = replace(nothing, scene=Scene(ground.image, tile))
-        if ground.valid.sum() < _MIN_CELLS:
-            return replace(nothing, declined="too little of the image has a depth")
-        aerial = cells.aerial_points(self.settings.aerial_cells, self.settings.aerial_m)
-        scores = cells.pair_scores(
-            self.describe_aerial(to_tensor(tile.image))[0][0], ground.descriptors, ground.valid
+    def _attempt(self, ground: _Ground, tile: Tile, descriptors: Tensor) -> Attempt:
+        settings, setting = self.settings, self.config.loc2.solver
+        aerial = cells.aerial_points(settings.aerial_cells, settings.aerial_m, descriptors.device)
+        scores = cells.pair_scores(descriptors, ground.descriptors, ground.valid)
+        robust = settings.ransac if setting == "auto" else setting == "ransac"
+        fit, pairs = (solver.ransac if robust else solver.weighted_fit)(
+            cells.pair_probabilities(scores, self.dustbin), ground.points, aerial
         )
-        rng = np.random.default_rng(nothing.stamp_ns)
-        drawer = solver.PairDrawer(cells.pair_probabilities(scores, self.dustbin), rng)
-        setting = self.config.loc2.solver
-        robust = self.settings.ransac if setting == "auto" else setting == "ransac"
-        if len(drawer) >= 3:
-            fit, pairs = (solver.ransac if robust else solver.weighted_fit)(
-                drawer, ground.points, aerial
-            )
-        if len(drawer) < 3 or not 0 < fit.factor.abs() < math.inf:
-            return replace(nothing, declined="the matches do not fix a pose")
-
-        lifted, partners = ground.points[pairs.ground_cell], aerial[pairs.aerial_cell]
-        inlier = (fit.errors_m(lifted, partners) <= solver.INLIER_M).numpy()
-        ratio, scale = (
-            float(fit.soft_count(lifted, partners, solver.INLIER_M)) / len(lifted),
-            float(fit.factor.abs()),
-        )
-        # To our frames, the authors' aerial one turns a quarter and their ground one a half.
-        shift = -1j * complex(fit.shift)
-        camera = tile.map_from_tile @ Pose2(
-            shift.real, shift.imag, float((1j * fit.factor).angle())
-        )
-        camera_m, tile_m = (
-            torch.view_as_real(z).numpy() for z in (-scale * lifted, -1j * partners)
-        )
-        doubt = self._doubt(ratio, scale, tile_m[inlier])
-        camera_from_base = ground.virtual.pose.inverse()
-        covariance = _covariance(camera.apply(camera_m[inlier]) - camera.xy)
-        # A frame's matches err together, by far more than they scatter.
-        error_m, error_rad = self.settings.error_m, math.radians(self.settings.error_deg)
-        covariance += np.diag([error_m, error_m, error_rad]) ** 2
-        evidence = 2 * math.log(max(ratio, 1e-3) / self.config.loc2.min_inlier_ratio)
-        mode = Mode(
-            camera @ camera_from_base,
-            carried(covariance, camera, camera_from_base),
-            min(evidence, -1.0) if doubt else evidence,
-            testable_m=2 * error_m,
-        )
-        image_px = pixel_grid(ground.virtual.camera, PATCH_PX).reshape(-1, 2) + (PATCH_PX - 1) / 2
-        parts = (
-            ground.virtual.pose.apply(camera_m),
-            tile.map_from_tile.apply(tile_m),
-            inlier,
-            image_px[pairs.ground_cell],
-        )
-        drawn = Correspondences(*(part[:_DRAWN] for part in parts))
-        return replace(
-            nothing, modes=(mode,), explained=ratio, declined=doubt, correspondences=drawn
-        )
-
-    def _doubt(self, ratio: float, scale: float, inliers_m: Array) -> str:
-        if ratio < self.config.loc2.min_inlier_ratio:
-            return "too few matches agree with the pose"
-        # Shrunk to a point, any layout agrees with a few aerial cells that attract everything.
-        if len(inliers_m) < 3 or math.sqrt(inliers_m.var(0).sum()) < _MIN_SPREAD_M:
-            return "the matches all lie in one spot"
-        if self.depth.metric and not _METRIC_SCALES[0] < scale < _METRIC_SCALES[1]:
-            return "the matches disagree with the depth's scale"
-        return ""
-
-
-def _covariance(inliers_m: Array) -> Array:
-    """Of the camera's pose, from inliers about it. Scale is free; neighbours count once."""
-    x_m, y_m = np.unique(np.round(inliers_m / 5) * 5, axis=0).T
-    one, zero = np.ones_like(x_m), np.zeros_like(x_m)
-    rows = np.r_[np.c_[one, zero, -y_m, x_m], np.c_[zero, one, x_m, y_m]] / solver.INLIER_M
-    return np.asarray(np.linalg.inv(rows.T @ rows + np.diag([1e-3, 1e-3, 1, 1]))[:3, :3])
+        ends = ground.points[pairs.ground_cell], aerial[pairs.aerial_cell]
+        return Attempt(ground.virtual, ground.picture, tile, ground.valid.sum(), fit, pairs, *ends)

@@ -76,15 +76,14 @@ class Backbone(nn.Module):
             None, config=config, state_dict=tensors, dtype=torch.float32
         )
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor, positions: Tensor | None = None) -> Tensor:
         """RGB from 0 to 1, and not normalised, for the heads were trained so."""
-        embeddings, (rows, columns) = (
-            self.model.embeddings,
-            (s // PATCH_PX for s in images.shape[-2:]),
-        )
+        embeddings = self.model.embeddings
+        rows, columns = (side // PATCH_PX for side in images.shape[-2:])
+        positions = self.position_table(rows, columns) if positions is None else positions
         first = embeddings.cls_token.expand(len(images), -1, -1)
         tokens = torch.cat([first, embeddings.patch_embeddings(images)], 1)
-        tokens = self.model.encoder(tokens + self.position_table(rows, columns)).last_hidden_state
+        tokens = self.model.encoder(tokens + positions).last_hidden_state
         features: Tensor = self.model.layernorm(tokens)[:, 1:]
         return features.mT.reshape(len(images), -1, rows, columns)
 
@@ -97,3 +96,19 @@ class Backbone(nn.Module):
         grid = table[:, 1:].mT.reshape(1, -1, _TABLE_CELLS, _TABLE_CELLS)
         resized = functional.interpolate(grid, scale_factor=factors, mode="bicubic")
         return torch.cat([table[:, :1], resized.flatten(2).mT], 1)
+
+
+class Describer(nn.Module):
+    """One of Loc²'s two graphs: the backbone and a head, at one size of picture."""
+
+    positions: Tensor
+
+    def __init__(self, backbone: Backbone, head: nn.Module, width: int, height: int) -> None:
+        super().__init__()
+        self.backbone, self.head = backbone, head
+        # Resized once, and outside the graph: TensorRT 10 promises no cubic resizing.
+        table = backbone.position_table(height // PATCH_PX, width // PATCH_PX)
+        self.register_buffer("positions", table.detach().clone())
+
+    def forward(self, images: Tensor) -> Any:
+        return self.head(self.backbone(images, self.positions))

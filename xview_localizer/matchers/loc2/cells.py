@@ -16,15 +16,17 @@ from xview_localizer.matchers.loc2.settings import PATCH_PX
 _TEMPERATURE = 0.1
 
 
-def aerial_points(cells: int, side_m: float) -> Tensor:
-    axis_m = torch.linspace(-side_m / 2, side_m / 2, cells, dtype=torch.float64)
+def aerial_points(cells: int, side_m: float, device: torch.device | None = None) -> Tensor:
+    axis_m = torch.linspace(-side_m / 2, side_m / 2, cells, dtype=torch.float64, device=device)
     return torch.complex(*torch.meshgrid(axis_m, axis_m, indexing="ij")).flatten()
 
 
 def lift(depth: Tensor, camera: Camera, max_depth: float) -> tuple[Tensor, Tensor]:
     """Ground points from the (rows, columns) depth of each cell, and which of them are valid."""
     valid, depth = depth < max_depth, depth.nan_to_num(max_depth).clamp(max=max_depth)
-    down, across = (torch.linspace(0, 1, size, dtype=torch.float64) for size in depth.shape)
+    down, across = (
+        torch.linspace(0, 1, size, dtype=torch.float64, device=depth.device) for size in depth.shape
+    )
     if isinstance(camera, Panorama):
         direction = (math.pi * down).sin()[:, None] * (-1j * math.tau * across).exp()
     else:

@@ -1,5 +1,6 @@
 """Loc²'s trained part: a descriptor head for each view. Names are those of the checkpoints."""
 
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -69,7 +70,7 @@ class Head(nn.Module):
         for block in self.resblocks:
             x = block(x).relu()
         if self.knows_position:
-            x = x + _position_code(*x.shape[1:]).to(x)
+            x = x + _position_code(x)
         x = self.att_layer["layers"](x.flatten(2).mT).mT.reshape(x.shape)
         return functional.normalize(self.final_block(x), dim=1, eps=1e-10)
 
@@ -88,10 +89,10 @@ class Heads(nn.Module):
         return (self.sat_projector(resize(features, self.cells, self.cells)),)
 
 
-def _position_code(channels: int, rows: int, columns: int) -> Tensor:
-    rates = 10000 ** (-torch.arange(channels // 4) / (channels // 4))[:, None, None]
-    row, column = torch.meshgrid(
-        torch.arange(1, rows + 1), torch.arange(1, columns + 1), indexing="ij"
-    )
+def _position_code(x: Tensor) -> Tensor:
+    _, channels, rows, columns = x.shape
+    count = partial(torch.arange, device=x.device, dtype=torch.float32)
+    rates = 10000 ** (-count(channels // 4) / (channels // 4))[:, None, None]
+    row, column = torch.meshgrid(count(1, rows + 1), count(1, columns + 1), indexing="ij")
     waves = [wave(rates * index) for index in (column, row) for wave in (torch.sin, torch.cos)]
     return torch.stack(waves, 1).flatten(0, 1)

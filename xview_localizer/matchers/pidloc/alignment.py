@@ -4,13 +4,17 @@ A pose is x, y and yaw in a north-up tile, from its middle. A step is ahead, lef
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from xview_localizer.matchers.learned.sampling import sample
+from xview_localizer.matchers.learned.sampling import resize, sample
 from xview_localizer.matchers.pidloc.settings import Level
+from xview_localizer.runtime.device import constant
 
 _BORDER_PX = 3
 _ROBUST_SCALE = 0.1
@@ -21,7 +25,7 @@ def read(level_map: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
     values = sample(level_map, pixels.reshape(1, 1, -1, 2))[0, :, 0].T.reshape(
         *pixels.shape[:-1], -1
     )
-    last = pixels.new_tensor([level_map.shape[3], level_map.shape[2]]) - 1
+    last = constant((level_map.shape[3], level_map.shape[2]), pixels) - 1
     inside = ((pixels >= _BORDER_PX) & (pixels <= last - _BORDER_PX)).all(-1)
     return values[..., :-1], values[..., -1] * inside
 
@@ -32,10 +36,9 @@ def stepped(pose: Tensor, step: Tensor) -> Tensor:
     return pose + torch.stack([east, north, yaw.expand_as(east)], -1)
 
 
-def neighbours() -> Tensor:
+def neighbours(like: Tensor) -> Tensor:
     """The 26 steps round a pose, in units of a level's step."""
-    cube = torch.cartesian_prod(*[torch.tensor([-1.0, 0, 1])] * 3)
-    return cube[cube.any(1)]
+    return constant(tuple(step for step in product((-1, 0, 1), repeat=3) if any(step)), like)
 
 
 @dataclass(frozen=True)
@@ -52,14 +55,14 @@ class Alignment:
     @property
     def unit(self) -> Tensor:
         level = self.level
-        return self.ground.new_tensor([level.step_m, level.step_m, math.radians(level.step_deg)])
+        return constant((level.step_m, level.step_m, math.radians(level.step_deg)), self.ground)
 
     def pixels(self, pose: Tensor) -> Tensor:
         """(..., N, 2) for (..., 3) poses."""
         flat = torch.cat([self.points_m, torch.zeros_like(self.points_m[:, :1])], 1)
         placed_m = stepped(pose[..., None, :], flat)[..., :2]
         return (
-            placed_m * placed_m.new_tensor([1, -1]) / self.metres_per_pixel
+            placed_m * constant((1, -1), pose) / self.metres_per_pixel
             + (self.aerial.shape[3] - 1) / 2
         )
 
@@ -70,7 +73,7 @@ class Alignment:
 
     def jacobian(self, pose: Tensor) -> Tensor:
         """(N, C, 3) by the chain rule, with the map's gradient as a difference over two pixels."""
-        shifts = torch.eye(2).to(pose)[:, None]
+        shifts = constant(((1, 0), (0, 1)), pose)[:, None]
         after, before = (
             read(self.aerial, self.pixels(pose) + sign * shifts)[0] for sign in (1, -1)
         )
@@ -99,7 +102,7 @@ class Alignment:
         D is the Jacobian's norm, which has no sign, and so `S` appends the signed gradient.
         """
         residual, weight = self.residuals(pose)
-        around, around_weight = self.residuals(stepped(pose, neighbours().to(pose) * self.unit))
+        around, around_weight = self.residuals(stepped(pose, neighbours(pose) * self.unit))
         jacobian = self.jacobian(pose) * self.unit
         signed = torch.einsum("ncs,nc->ns", jacobian, residual) * ("S" in enabled)
         return (
@@ -107,3 +110,14 @@ class Alignment:
             (around * around_weight[..., None]).transpose(0, 1) * ("I" in enabled),
             torch.cat([jacobian.norm(dim=-1), signed], 1) * weight[:, None] * ("D" in enabled),
         )
+
+
+def example_alignment(level: Level, points: int) -> Alignment:
+    """Smooth, made-up features that the two images share when the pose is zero."""
+    random = partial(torch.rand, generator=torch.Generator().manual_seed(0))
+    field = resize(random(1, level.channels + 1, 16, 16), 64, 64)
+    aerial = torch.cat([functional.normalize(field[:, :-1] - 0.5), field[:, -1:]], 1)
+    points_m, scale = level.step_m * (24 * random(points, 2) - 12), level.step_m / 2
+    unfilled = Alignment(level, aerial, scale, points_m, torch.zeros(()), torch.ones(()))
+    ground, confidence = unfilled.residuals(torch.zeros(3))
+    return replace(unfilled, ground=ground, ground_confidence=confidence)

@@ -3,6 +3,8 @@
 from pydantic import PositiveFloat, PositiveInt
 
 from xview_localizer.config import Group
+from xview_localizer.geometry.camera import Pinhole
+from xview_localizer.matchers.learned.views import KITTI
 
 
 class Level(Group):
@@ -35,3 +37,7 @@ class Settings(Group):
     metres_per_pixel: PositiveFloat = 0.196
     prior_radius_m: PositiveFloat = 29.0
     prior_yaw_deg: PositiveFloat = 10.0
+
+    @property
+    def lens(self) -> Pinhole:
+        return KITTI.resized(*self.image_px)

@@ -1,45 +1,47 @@
 """Which cells of the bird's-eye views spoke for a pose, and where the pictures show them."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.geometry.pose import Pose2
 from xview_localizer.maps.imagery import Tile
 from xview_localizer.match import Correspondences
 from xview_localizer.matchers.learned.sampling import sample, to_bytes
+from xview_localizer.matchers.learned.views import VirtualCamera
 from xview_localizer.matchers.rho.rig import Shown
 from xview_localizer.matchers.rho.templates import Bev
+from xview_localizer.matchers.rho.tiles import Encoded
 
 _CELLS = 400
 
 
-def side_by_side(shown: Sequence[Shown]) -> Array:
-    """With the first view rightmost, since each of a panorama's looks left of the one before."""
-    height = max(image.shape[2] for _, image in shown)
-    return np.hstack(
-        [
-            to_bytes(functional.pad(image, (0, 0, 0, height - image.shape[2])))
-            for _, image in reversed(shown)
-        ]
-    )
+class Explanation(NamedTuple):
+    # With the first view rightmost, since each of a panorama's looks left of the one before.
+    picture: Tensor
+    views: list[tuple[VirtualCamera, Bev, Tensor]]  # with the image row behind each cell
+    tile: Tile
+    map_features: Tensor
 
 
-def correspondences(
-    shown: Sequence[Shown],
-    bevs: Sequence[Bev],
-    image_rows: Sequence[Tensor],
-    map_from_base: Pose2,
-    map_features: Tensor,
-    tile: Tile,
-) -> Correspondences:
+def explanation(
+    shown: Sequence[Shown], bevs: Sequence[Bev], image_rows: Sequence[Tensor], encoded: Encoded
+) -> Explanation:
+    virtuals, images = zip(*shown, strict=True)
+    height = max(image.shape[2] for image in images)
+    padded = [functional.pad(image, (0, 0, 0, height - image.shape[2])) for image in images]
+    views = list(zip(virtuals, bevs, image_rows, strict=True))
+    return Explanation(to_bytes(torch.cat(padded[::-1], 3)), views, encoded.tile, encoded.features)
+
+
+def correspondences(why: Explanation, map_from_base: Pose2) -> Correspondences:
     """The cells that moved the score most. Inliers are those that raised it."""
-    base_m, image_px, votes = [], [], []
-    left_px = sum(virtual.camera.width for virtual, _ in shown)
-    for (virtual, _), bev, rows in zip(shown, bevs, image_rows, strict=True):
+    base_m, image_px, votes, tile, left_px = [], [], [], why.tile, why.picture.shape[1]
+    for virtual, bev, rows in why.views:
         left_px -= virtual.camera.width
         (row, column), (height, width) = np.nonzero(bev.valid[0, 0].numpy()), bev.valid.shape[2:]
         ahead_m, right_m = np.array([height - row, column - width // 2]) * tile.metres_per_pixel
@@ -47,7 +49,7 @@ def correspondences(
         across_px = virtual.camera.project(np.c_[right_m, 0 * row, ahead_m])[:, 0]
         image_px.append(np.c_[left_px + across_px, rows[0, 0, row, column]])
         at_px = torch.tensor(tile.pixels(map_from_base.apply(base_m[-1])), dtype=torch.float32)
-        there = sample(map_features[None], at_px[None, None])[0, :, 0]
+        there = sample(why.map_features[None], at_px[None, None])[0, :, 0]
         votes.append((there * bev.weighted[0][:, row, column]).sum(0).numpy())
     vote = np.concatenate(votes)
     loudest = np.argsort(-np.abs(vote), kind="stable")[:_CELLS]

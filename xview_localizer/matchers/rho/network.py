@@ -1,5 +1,6 @@
 """OrienterNet's two graphs: a picture to a bird's-eye view, and a class raster to map features."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -28,7 +29,8 @@ class Lift(NamedTuple):
     valid: Tensor  # (rows, columns)
 
     @classmethod
-    def of(cls, camera: Pinhole, settings: Settings) -> "Lift":
+    @lru_cache(16)
+    def of(cls, camera: Pinhole, settings: Settings, device: torch.device) -> "Lift":
         camera, half = (
             camera.resized(camera.width // 2, camera.height // 2),
             settings.bev_half_columns,
@@ -43,7 +45,7 @@ class Lift(NamedTuple):
         column = camera.fx * x_m / z_m[:, None] + camera.cx
         polar_px = torch.stack([column, row[:, None].expand_as(column)], -1)[None]
         valid = sample(torch.ones(1, 1, len(row), camera.width), polar_px)[0, 0] > WHOLE
-        return cls(bin_weights, polar_px, valid)
+        return cls(bin_weights.to(device), polar_px.to(device), valid.to(device))
 
 
 class MapUNet(UNet):
@@ -97,7 +99,7 @@ class Network(nn.Module):
         """For each depth and image column, the features that lie there and their mean image row."""
         features = self.image_encoder(images)
         attention = (self.scale_classifier(features.movedim(1, -1)) @ bin_weights).softmax(1)
-        rows = torch.arange(features.shape[2]).to(features)
+        rows = torch.arange(features.shape[2], dtype=torch.float32, device=features.device)
         return torch.einsum("bchw,bhwz->bczw", features, attention), torch.einsum(
             "h,bhwz->bzw", rows, attention
         )[:, None]

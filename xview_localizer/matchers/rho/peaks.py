@@ -1,59 +1,108 @@
 """Modes of a volume of scores, between its cells."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
 from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.maps.imagery import Tile
+from xview_localizer.match import elsewhere
+from xview_localizer.matchers.rho.volume import Volume
 
+_MODES = 12
 _MODE_M, _MODE_RAD = 3.0, 0.1  # what counts as one mode, each way
 _LEAST_ERROR = np.diag([0.7, 0.7, 0.015]) ** 2
 
 
+class Summary(NamedTuple):
+    """The little of a volume that has to leave the device."""
+
+    tile: Tile
+    bins: int
+    cells: Tensor  # (N, 3) headings, rows and columns, near which there may be a peak
+    blocks: Tensor  # the log-probabilities round each
+    plane: Tensor  # the best over headings at each position
+    mean_log_p: Tensor
+
+
 class Peak(NamedTuple):
-    cell: tuple[int, ...]  # heading, row and column
+    log_p: float
     map_from_camera: Pose2
     covariance: Array
     mass: float  # its share of the probability
 
 
-def highest_cells(log_p: Tensor, tile: Tile, count: int) -> list[tuple[int, ...]]:
-    """Best first, and each the best of its neighbourhood at any heading within a quarter turn."""
+def summarised(volume: Volume, candidates: Sequence[Pose2]) -> Summary:
+    (tile, log_p, mean_log_p), (bins, side, _) = volume, volume.log_p.shape
+    highest, plane = _highest_cells(log_p, tile)
+    given = np.reshape([_cell_of(pose, tile, bins) for pose in candidates], (-1, 3))
+    cells = torch.cat([highest, torch.tensor(given, dtype=torch.long, device=log_p.device)])
+    # Twice a mode's reach: to find its top, and then to look round that.
+    k, v, u = (
+        cells[:, axis, None] + torch.arange(-half, half + 1, device=log_p.device)
+        for axis, half in enumerate(2 * np.array(_reach(tile, bins)) + (0, 3, 3))
+    )
+    k, v, u = k[..., None, None], v[:, None, :, None], u[:, None, None]
+    outside = (v < 0) | (v >= side) | (u < 0) | (u >= side)
+    blocks = log_p[k % bins, v % side, u % side].masked_fill(outside, -math.inf)
+    return Summary(tile, bins, cells, blocks, plane, mean_log_p)
+
+
+def distinct_peaks(summary: Summary) -> list[Peak]:
+    """Best first."""
+    near = zip(summary.cells.numpy(), summary.blocks.numpy(), strict=True)
+    found = [_peak_near(block, cell, summary.tile, summary.bins) for cell, block in near]
+    kept: list[Peak] = []
+    for peak in sorted(filter(None, found), key=lambda peak: -peak.log_p):
+        if all(elsewhere(peak.map_from_camera, other.map_from_camera) for other in kept):
+            kept.append(peak)
+    return kept
+
+
+def _reach(tile: Tile, bins: int) -> tuple[int, int, int]:
+    pixels = int(_MODE_M / tile.metres_per_pixel)
+    return max(int(_MODE_RAD / math.tau * bins), 1), pixels, pixels
+
+
+def _highest_cells(log_p: Tensor, tile: Tile) -> tuple[Tensor, Tensor]:
+    """Each the best of its neighbourhood within a quarter turn; and the best at each position."""
     quarters, heading = log_p.reshape(4, -1, *log_p.shape[1:]).max(1)
-    reach = round(_MODE_M / tile.metres_per_pixel)
+    reach, side = round(_MODE_M / tile.metres_per_pixel), log_p.shape[1]
     highest = functional.max_pool2d(quarters, 2 * reach + 1, 1, reach)
-    values, flat = quarters.masked_fill(quarters < highest, -math.inf).flatten().topk(count)
-    cells = zip(*np.unravel_index(flat[values.isfinite()].numpy(), quarters.shape), strict=True)
-    return [(int(q * len(log_p) // 4 + heading[q, v, u]), int(v), int(u)) for q, v, u in cells]
+    values, flat = quarters.masked_fill(quarters < highest, -math.inf).flatten().topk(_MODES)
+    flat = torch.where(values.isfinite(), flat, flat[:1])  # where there are too few, the best again
+    k = flat // side**2 * (len(log_p) // 4) + heading.flatten()[flat]
+    return torch.stack([k, flat // side % side, flat % side], 1), quarters.amax(0)
 
 
-def cell_of(pose: Pose2, tile: Tile, bins: int) -> tuple[int, ...]:
+def _cell_of(pose: Pose2, tile: Tile, bins: int) -> tuple[int, ...]:
     column, row = tile.pixels(pose.xy).round().astype(int).tolist()
     return round((math.pi / 2 - pose.yaw_rad) / math.tau * bins) % bins, row, column
 
 
-def peak_near(log_p: Tensor, cell: tuple[int, ...], tile: Tile) -> Peak | None:
-    """The top of a neighbourhood, or None if all of it is masked."""
-    bins, volume, pixels = len(log_p), log_p.numpy(), int(_MODE_M / tile.metres_per_pixel)
-    reach = max(int(_MODE_RAD / math.tau * bins), 1), pixels, pixels
-    cells, values = _round_about(volume, np.array(cell), reach)
+def _peak_near(block: Array, cell: Array, tile: Tile, bins: int) -> Peak | None:
+    """The top of the block that lies round a cell, or None if all near its middle is masked."""
+    middle, reach = np.array(block.shape) // 2, _reach(tile, bins)
+    cells, values = _round_about(block, middle, reach)
     if not np.isfinite(values.max()):
         return None
     top = cells[values.argmax()]
 
     # A turn is partly undone by a step sideways, so each heading gets its own best position first.
     summits, heights = zip(
-        *(_summit(volume, top + np.array([k, 0, 0])) for k in (-1, 0, 1)), strict=True
+        *(_summit(block, top + np.array([k, 0, 0])) for k in (-1, 0, 1)), strict=True
     )
     turn, _ = _parabola(*heights)
-    k, v, u = summits[1] + abs(turn) * (summits[2 if turn > 0 else 0] - summits[1])
+    summit = summits[1] + abs(turn) * (summits[2 if turn > 0 else 0] - summits[1])
+    k, v, u = cell + summit - middle
     pose = Pose2.of(np.r_[tile.points_m(np.array([u, v])), math.pi / 2 - math.tau * k / bins])
 
-    cells, values = _round_about(volume, top, reach)
+    cells, values = _round_about(block, top, reach)
     weight = np.exp(values - values.max())
     apart = (cells - top)[:, ::-1] * (
         tile.metres_per_pixel,
@@ -61,28 +110,20 @@ def peak_near(log_p: Tensor, cell: tuple[int, ...], tile: Tile) -> Peak | None:
         -math.tau / bins,
     )
     covariance = (apart.T * weight) @ apart / weight.sum() + _LEAST_ERROR
-    return Peak(
-        (int(top[0] % bins), int(top[1]), int(top[2])),
-        pose,
-        covariance,
-        float(np.exp(values).sum()),
-    )
+    return Peak(float(block[tuple(top)]), pose, covariance, float(np.exp(values).sum()))
 
 
-def _round_about(volume: Array, centre: Array, reach: tuple[int, int, int]) -> tuple[Array, Array]:
+def _round_about(block: Array, centre: Array, reach: tuple[int, int, int]) -> tuple[Array, Array]:
     cells = centre + np.indices([2 * each + 1 for each in reach]).reshape(3, -1).T - reach
-    k, v, u = cells.T
-    inside = (np.minimum(v, u) >= 0) & (np.maximum(v, u) < volume.shape[1])
-    return cells, np.where(inside, volume[k % len(volume), v * inside, u * inside], -np.inf)
+    return cells, block[tuple(cells.T)]
 
 
-def _summit(volume: Array, near: Array) -> tuple[Array, float]:
+def _summit(block: Array, near: Array) -> tuple[Array, float]:
     """The best position at one heading, between cells, and the score there."""
-    cells, values = _round_about(volume, near, (0, 2, 2))
+    cells, values = _round_about(block, near, (0, 2, 2))
     best = cells[values.argmax()]
     (down, rise_down), (across, rise_across) = (
-        _parabola(*_round_about(volume, best, reach)[1].tolist())
-        for reach in ((0, 1, 0), (0, 0, 1))
+        _parabola(*_round_about(block, best, reach)[1].tolist()) for reach in ((0, 1, 0), (0, 0, 1))
     )
     return best + np.array([0, down, across]), float(values.max()) + rise_down + rise_across
 

@@ -1,5 +1,6 @@
 """What an OrienterNet or RHO bundle says about its network and its training inputs."""
 
+import math
 from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
@@ -31,6 +32,10 @@ class Settings(Group):
     map_m: PositiveFloat = 128.0
     # RHO's release shrinks the merged view by mistake, and weights trained with it expect that.
     merge: Literal["metric", "release"] = "metric"
+
+    @property
+    def focal_px(self) -> float:
+        return self.view_px / 2 / math.tan(math.radians(self.view_deg / 2))
 
     @property
     def bev_rows(self) -> int:

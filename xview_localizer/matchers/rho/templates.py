@@ -5,6 +5,7 @@ A template is north up with the first camera in the middle. Headings are clockwi
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -15,7 +16,10 @@ from xview_localizer.matchers.learned.sampling import sample
 from xview_localizer.matchers.rho.network import WHOLE
 from xview_localizer.matchers.rho.settings import Settings
 
-Templates = Callable[[float], tuple[Tensor, int]]  # a heading's (C, n, n) template, and its divisor
+
+class Templates(NamedTuple):
+    half_px: int  # each is twice this and one more across
+    at: Callable[[Tensor], tuple[Tensor, Tensor]]  # B headings' (B, C, n, n), and their divisors
 
 
 class Bev(NamedTuple):
@@ -36,35 +40,36 @@ def metric_templates(bevs: Sequence[Bev], settings: Settings) -> Templates:
     half, scale = max(settings.bev_half_columns, settings.bev_rows), settings.pixels_per_metre
     layers = [torch.cat([bev.weighted, bev.valid], 1) for bev in bevs]
 
-    def template(heading_rad: float) -> tuple[Tensor, int]:
+    def at(headings_rad: Tensor) -> tuple[Tensor, Tensor]:
+        ahead, left = _ahead_left(half, headings_rad)
         drawn = []
         for bev, layer in zip(bevs, layers, strict=True):
-            from_first = _ahead_left(half, heading_rad) - scale * complex(*bev.pose[:2])
-            offset = from_first * complex(math.cos(bev.pose.yaw_rad), -math.sin(bev.pose.yaw_rad))
-            drawn.append(
-                _read(
-                    layer, settings.bev_half_columns - offset.imag, settings.bev_rows - offset.real
-                )
-            )
-        views = torch.stack(drawn)
-        total = views.sum(0)
-        return total[:-1] / total[-1].clamp(min=1), int((views[:, -1] > WHOLE).any(0).sum())
+            x, y = ahead - scale * bev.pose.x_m, left - scale * bev.pose.y_m
+            cos, sin = math.cos(bev.pose.yaw_rad), math.sin(bev.pose.yaw_rad)
+            column = settings.bev_half_columns - (cos * y - sin * x)
+            drawn.append(_read(layer, column, settings.bev_rows - (cos * x + sin * y)))
+        total = reduce(torch.add, drawn)
+        covered = reduce(torch.maximum, (each[:, -1] for each in drawn)) > WHOLE
+        return total[:, :-1] / total[:, -1:].clamp(min=1), covered.sum((1, 2))
 
-    return template
+    return Templates(half, at)
 
 
 def release_canvas(bevs: Sequence[Bev]) -> Bev:
     """Three views 120° apart, merged as RHO's release does it, mixed pixel conventions and all."""
     rows, columns = bevs[0].valid.shape[-2:]
     height, middle = 4 * rows, (columns - 1) / 2
-    across = (torch.arange(columns) + 0.5) * (columns - 1) / columns - middle
-    down = (torch.arange(height) + 0.5)[:, None] * (height - 1) / height - (2 * rows - 1)
+    device = bevs[0].valid.device
+    across = (torch.arange(columns, device=device) + 0.5) * (columns - 1) / columns - middle
+    down = (torch.arange(height, device=device) + 0.5)[:, None] * (height - 1) / height - (
+        2 * rows - 1
+    )
     total = torch.zeros(())
     for bev, turn_rad in zip(bevs, (0, math.tau / 3, -math.tau / 3), strict=True):
         cos, sin = math.cos(turn_rad), math.sin(turn_rad)
         column = (middle + across * cos - down * sin) * columns / (columns - 1) - 0.5
         row = (2 * rows - 1 + across * sin + down * cos) * height / (height - 1) - 0.5 - rows
-        drawn = _read(torch.cat(bev[:3], 1), column, row)
+        (drawn,) = _read(torch.cat(bev[:3], 1), column[None], row[None])
         total = total + torch.cat([drawn[:-1], torch.ones_like(drawn[-1:])]) * (drawn[-1] > 0.5)
     mean = (total / total[-1].clamp(min=1))[None]
     return Bev(mean[:, :-2], mean[:, -2:-1], mean[:, -1:], Pose2())
@@ -75,28 +80,27 @@ def release_templates(bevs: Sequence[Bev], settings: Settings) -> Templates:
     canvas, half = release_canvas(bevs), settings.bev_half_columns
     weighted, (height, width) = canvas.weighted, canvas.valid.shape[-2:]
     meant = 2 * settings.bev_rows + 1  # the side of the canvas that its grid was made for
+    across, down = width / meant, height / meant
+    # So shrunk, the views fill only the middle of the release's template, and the rest is zero.
+    filled = math.hypot((half + 1) / min(across, down), (settings.bev_rows + 2) / down)
+    half_px = min(math.ceil(filled), meant)
 
-    def template(heading_rad: float) -> tuple[Tensor, int]:
-        offset = _ahead_left(meant, heading_rad)
-        drawn = _read(
-            weighted,
-            half - offset.imag * width / meant,
-            (height - 1) / 2 - offset.real * height / meant,
-        )
-        offset = _ahead_left(half, heading_rad)
-        counted = _read(
-            canvas.valid, half - offset.imag, 4 * (settings.bev_rows - offset.real + 0.5) - 0.5
-        )
-        return drawn, int((counted > WHOLE).sum())
+    def at(headings_rad: Tensor) -> tuple[Tensor, Tensor]:
+        ahead, left = _ahead_left(half_px, headings_rad)
+        drawn = _read(weighted, half - left * across, (height - 1) / 2 - ahead * down)
+        ahead, left = _ahead_left(half, headings_rad)
+        counted = _read(canvas.valid, half - left, 4 * (settings.bev_rows - ahead + 0.5) - 0.5)
+        return drawn, (counted > WHOLE).sum((1, 2, 3))
 
-    return template
+    return Templates(half_px, at)
 
 
-def _ahead_left(half: int, heading_rad: float) -> Tensor:
-    """Each pixel of a template, as ahead + i left of a camera with that heading, in pixels."""
-    axis = torch.arange(-half, half + 1, dtype=torch.float32)
-    return (-axis[:, None] - 1j * axis) * complex(math.cos(heading_rad), math.sin(heading_rad))
+def _ahead_left(half: int, headings_rad: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each pixel of each heading's template is from the camera, in pixels."""
+    axis = torch.arange(-half, half + 1, dtype=torch.float32, device=headings_rad.device)
+    cos, sin = (each.float()[:, None, None] for each in (headings_rad.cos(), headings_rad.sin()))
+    return axis * sin - axis[:, None] * cos, -axis * cos - axis[:, None] * sin
 
 
 def _read(layer: Tensor, column: Tensor, row: Tensor) -> Tensor:
-    return sample(layer, torch.stack([column, row], -1)[None])[0]
+    return sample(layer.expand(len(column), -1, -1, -1), torch.stack([column, row], -1))

@@ -1,54 +1,87 @@
 """Scores over (heading, row, column) of a tile. Bin k of K is 360 k / K clockwise from north."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from xview_localizer.geometry.correlation import correlate_turning
-from xview_localizer.geometry.pose import Array, wrap
+from xview_localizer.geometry.pose import Pose2, wrap
+from xview_localizer.maps.imagery import Tile
 from xview_localizer.matchers.rho.templates import Templates
+from xview_localizer.matchers.rho.tiles import crop
+
+# Of the rasters that are correlated at once. A CPU is fastest on what fits in its cache.
+_BATCH_PX = {"cpu": 300_000, "cuda": 8_000_000}
 
 
-def match_scores(templates: Templates, map_features: Tensor, wanted: Tensor) -> Tensor:
-    """Exhaustive matching at the headings that `wanted` marks; minus infinity at the others."""
-    bins, first = len(wanted), templates(0.0)[0]
-    margin = first.shape[-1] // 2
-    raster = np.pad(map_features.numpy(), ((0, 0), (margin, margin), (margin, margin)), "edge")
+class Volume(NamedTuple):
+    tile: Tile
+    log_p: Tensor  # at every heading, and minus infinity where the camera cannot be
+    mean_log_p: Tensor  # of a cell of the whole tile that was scored, on the same scale
 
-    def template_at(step: int) -> Array:
-        template, count = templates(math.tau * step / bins)
-        return (template / max(count, 1)).numpy()
 
-    scores = torch.full((bins, *map_features.shape[1:]), -math.inf)
+def match_scores(templates: Templates, features: Tensor, steps: Sequence[int], bins: int) -> Tensor:
+    """Exhaustive matching, with a plane for each of these heading bins."""
+    raster = functional.pad(features, (templates.half_px,) * 4, "replicate")
+    headings_rad = torch.arange(bins, dtype=torch.float64, device=raster.device) * math.tau / bins
+
+    def templates_at(firsts: list[int]) -> Tensor:
+        drawn, counts = templates.at(headings_rad[firsts])
+        return drawn / counts.clamp(min=1)[:, None, None, None]
+
+    scores = features.new_empty(len(steps), *features.shape[1:])
+    places = {step: place for place, step in enumerate(steps)}
+    batch = max(_BATCH_PX[raster.device.type] // raster[0].numel(), 1)
     # With rows running south, the correlation's quarter turns are clockwise, as these bins are.
-    steps = wanted.nonzero()[:, 0].tolist()
-    for step, plane in correlate_turning(lambda _: raster, template_at, steps, bins // 4):
-        scores.numpy()[step] = plane
+    for done, planes in correlate_turning(lambda _: raster, templates_at, steps, bins // 4, batch):
+        scores[[places[step] for step in done]] = planes
     return scores
 
 
-def normalised(scores: Tensor) -> Tensor:
-    """The log-softmax over the whole volume, in two steps to keep float32's sums short."""
-    return scores - scores.flatten(1).logsumexp(1).logsumexp(0)
+def log_total(scores: Tensor) -> Tensor:
+    """Over the whole volume, in two steps to keep float32's sums short."""
+    return scores.logsumexp((1, 2)).logsumexp(0)
 
 
-def fused(merged: Tensor, first_view: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
-    """RHO's fusion: the merged view's position sharpens one view, whose heading sharpens it."""
-    merged = normalised(merged)
-    guided = normalised((1 - alpha) * normalised(first_view) + alpha * merged.logsumexp(0))
-    return normalised((1 - beta) * merged + beta * guided.logsumexp((1, 2), keepdim=True))
+def fused(merged: Tensor, first_view: Tensor, alpha: float, beta: float) -> Tensor:
+    """RHO's fusion: the merged view's position sharpens one view, whose heading sharpens it.
+
+    The paper's log-softmaxes only add constants, which the last one takes away again.
+    """
+    guided = first_view.lerp(merged.logsumexp(0), alpha)
+    return merged.lerp(guided.logsumexp((1, 2), keepdim=True), beta)
 
 
-def heading_mask(bins: int, heading_rad: float, range_rad: float) -> Tensor:
+def steps_within(bins: int, heading_rad: float, range_rad: float) -> list[int]:
     """By the bins' upper half-steps, as the authors' evaluation has it."""
     apart_rad = wrap(math.tau * (np.arange(bins) + 0.5) / bins - heading_rad)
-    return torch.tensor(np.abs(apart_rad) < range_rad)
+    return [int(step) for step in np.flatnonzero(np.abs(apart_rad) < range_rad)]
 
 
-def log_probabilities(scores: Tensor, positions: Tensor, headings: Tensor) -> Tensor:
-    return normalised(scores.masked_fill(~(positions & headings[:, None, None]), -math.inf))
+def within(
+    scores: Tensor, steps: list[int], bins: int, tile: Tile, centre: Pose2, radius_m: float
+) -> Volume:
+    """The part of a tile's scores that lies within a circle."""
+    part, square = crop(tile, centre, 2 * math.ceil(radius_m / tile.metres_per_pixel) + 2)
+    grid_m = part.points_m(np.indices(part.image.shape[:2])[::-1].transpose(1, 2, 0))
+    inside = torch.tensor(np.linalg.norm(grid_m - centre.xy, axis=-1) <= radius_m)
+    log_p, total = log_probabilities(scores[(..., *square)], inside.to(scores.device), steps, bins)
+    return Volume(part, log_p, log_total(scores) - math.log(scores.numel()) - total)
+
+
+def log_probabilities(
+    scores: Tensor, positions: Tensor, steps: list[int], bins: int
+) -> tuple[Tensor, Tensor]:
+    """A volume with every heading, and what was taken from the scores to make it sum to one."""
+    allowed = scores.masked_fill(~positions, -math.inf)
+    log_p, total = scores.new_full((bins, *scores.shape[1:]), -math.inf), log_total(allowed)
+    log_p[steps] = allowed - total
+    return log_p, total
 
 
 def negative_log_likelihood(log_p: Tensor, column: float, row: float, heading_rad: float) -> Tensor:

@@ -1,0 +1,72 @@
+"""Depth Anything, from transformers, at one size of picture."""
+
+import hashlib
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from transformers import DepthAnythingForDepthEstimation
+from transformers.utils import logging
+
+from xview_localizer.errors import ModelError
+from xview_localizer.matchers.learned.sampling import imagenet_normalised
+
+_PATCH_PX = 14
+
+
+class DepthAnything(nn.Module):
+    def __init__(self, name: str, width: int, height: int) -> None:
+        super().__init__()
+        self.model = _loaded(name)
+        self.metric: bool = self.model.config.depth_estimation_type == "metric"
+        rows, columns = round(height / _PATCH_PX), round(width / _PATCH_PX)
+        self.size = rows * _PATCH_PX, columns * _PATCH_PX  # of the pictures that it takes
+        # Resized once, and outside the graph: TensorRT 10 promises no cubic resizing.
+        embeddings = self.model.backbone.embeddings
+        tokens = torch.empty(1, rows * columns + 1, embeddings.cls_token.shape[-1])
+        table = embeddings.interpolate_pos_encoding(tokens, *self.size)
+        embeddings.positions = _Fixed(table.detach().clone())
+        # Set past torch's registry of modules, which a method of the same name would hide.
+        vars(embeddings)["interpolate_pos_encoding"] = embeddings.positions
+
+    def forward(self, images: Tensor) -> tuple[Tensor]:
+        return (self.model(imagenet_normalised(images)).predicted_depth,)
+
+    def identity(self) -> str:
+        weights = {name: each.contiguous() for name, each in self.state_dict().items()}
+        digest = hashlib.sha256(safetensors.torch.save(weights)).hexdigest()
+        return f"{digest} {self.model.config.to_json_string()}"
+
+
+class _Fixed(nn.Module):
+    table: Tensor
+
+    def __init__(self, table: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("table", table)
+
+    def forward(self, *_: Any, **__: Any) -> Tensor:
+        return self.table
+
+
+def _loaded(name: str) -> Any:
+    """Nothing is downloaded on a vehicle."""
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    load: Any = DepthAnythingForDepthEstimation.from_pretrained
+    try:
+        network, loading = load(
+            name,
+            local_files_only=True,
+            use_safetensors=True,
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ModelError(
+            f"the depth model {name} is not on this machine; run `hf download {name}`, "
+            "or set depth.model to its folder"
+        ) from error
+    if loading["missing_keys"]:
+        raise ModelError(f"{name} is not a Depth Anything model; set depth.model to one")
+    return network

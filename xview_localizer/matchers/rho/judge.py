@@ -1,0 +1,49 @@
+"""From a volume's peaks to a match: ranked modes, their evidence, and whether to decline."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from xview_localizer.geometry.pose import Pose2, carried
+from xview_localizer.match import Likelihood, Match, Mode, Scene
+from xview_localizer.matchers.rho.explain import Explanation, correspondences
+from xview_localizer.matchers.rho.peaks import Summary, distinct_peaks
+
+# A softmax always peaks somewhere, so a peak must stand this far above the tile's mean to count.
+_LUCK, _MAX_EVIDENCE, _ACCEPT_MASS = 4.0, 5.0, 0.5
+
+
+def judged(summary: Summary, why: Explanation, base_from_camera: Pose2, nothing: Match) -> Match:
+    if not (found := distinct_peaks(summary)):
+        return replace(nothing, declined="the network gave no finite score")
+    # Capped together, so that the best mode keeps its lead over the others.
+    evidence = np.array([peak.log_p for peak in found]) - float(summary.mean_log_p) - _LUCK
+    evidence -= max(evidence[0] - _MAX_EVIDENCE, 0.0)
+    camera_from_base = base_from_camera.inverse()
+    modes = tuple(
+        Mode(
+            peak.map_from_camera @ camera_from_base,
+            carried(peak.covariance, peak.map_from_camera, camera_from_base),
+            nats,
+        )
+        for peak, nats in zip(found, evidence.tolist(), strict=True)
+    )
+    tile, plane, searched = summary.tile, summary.plane.numpy()[::-1], nothing.region.radius_m > 0
+    corner_m = tile.points_m(np.array([0, len(plane) - 1])).tolist()
+    scores = np.where(plane > -np.inf, plane, np.nan)
+    return replace(
+        nothing,
+        modes=modes,
+        explained=found[0].mass,
+        declined=_doubt(modes[0], found[0].mass),
+        correspondences=correspondences(why, modes[0].map_from_base),
+        likelihood=Likelihood(tuple(corner_m), tile.metres_per_pixel, scores) if searched else None,
+        searched=searched,
+        scene=Scene(why.picture.numpy()),
+    )
+
+
+def _doubt(best: Mode, mass: float) -> str:
+    if best.evidence <= 0:
+        return "no pose stands out on the map"
+    return "another place fits nearly as well" if mass < _ACCEPT_MASS else ""

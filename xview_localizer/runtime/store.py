@@ -1,0 +1,142 @@
+"""The cache of exported graphs, built engines and the results of their checks."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+import platformdirs
+from filelock import FileLock
+from torch import Tensor, nn
+
+from xview_localizer.errors import ModelError, OutputError
+from xview_localizer.files import sha256, staged
+from xview_localizer.runtime.helper import Helper
+
+_SHAPING_LIBRARIES = "torch", "transformers", "onnxscript"
+
+
+class Stored(NamedTuple):
+    path: Path
+    sha256: str
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A network at one size of input, and its folder in the cache."""
+
+    name: str
+    network: nn.Module
+    identity: str  # of its weights and settings
+    inputs: Sequence[Tensor]  # on the CPU
+    helper: Helper
+    say: Callable[[str], None]
+
+    @cached_property
+    def folder(self) -> Path:
+        shapes = [list(each.shape) for each in self.inputs]
+        name = f"{self.name}-{digest(self.identity, shapes)}"
+        return platformdirs.user_cache_path("xview_localizer") / "engines" / name
+
+    def onnx(self, precision: str) -> Stored:
+        require_exporter()
+        libraries = [version(name) for name in _SHAPING_LIBRARIES if find_spec(name)]
+        made_by, doing = [source_digest(), *libraries], f"exporting {self.name}"
+        single = self.file(
+            "fp32.onnx", made_by, doing, "export:export_single", self.network, self.inputs
+        )
+        if precision == "fp32":
+            return single
+        return self.file(
+            "fp16.onnx", made_by, f"{doing} in fp16", "export:export_half", single.path
+        )
+
+    def file(self, name: str, key: Any, doing: str, maker: str, *arguments: Any) -> Stored:
+        """Have `maker(path, *arguments)` write a file, unless it is here, whole, from this key."""
+        path = self.folder / name
+        if found := self._whole(name, key):
+            return found
+        with self._alone():
+            if found := self._whole(name, key):  # another process has just made it
+                return found
+            self.say(doing)
+            for abandoned in self.folder.glob(".partial-*"):
+                shutil.rmtree(abandoned, ignore_errors=True)
+            with staged(self.folder) as stage:
+                self.helper.run(_make, maker, stage / name, *arguments)
+                made = Stored(path, sha256(stage / name))
+                _write_record(stage, name, key, {"sha256": made.sha256})
+        return made
+
+    def recall(self, name: str, key: Any) -> dict[str, Any]:
+        """What was noted under this key; empty if nothing was, or if the note is damaged."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            record = json.loads((self.folder / f"{name}.json").read_bytes())
+            if record["seal"] == digest(key, record["values"]):
+                return dict(record["values"])
+        return {}
+
+    def note(self, name: str, key: Any, values: dict[str, Any]) -> None:
+        """On a disk that cannot be written, the note is only worked out again next time."""
+        with suppress(OutputError), staged(self.folder) as stage:
+            _write_record(stage, name, key, values)
+
+    def _whole(self, name: str, key: Any) -> Stored | None:
+        path, expected = self.folder / name, self.recall(name, key).get("sha256")
+        whole = expected and path.is_file() and sha256(path) == expected
+        return Stored(path, str(expected)) if whole else None
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        lock, told = FileLock(self.folder / "lock"), False
+        while not lock.is_locked:
+            self.helper.raise_if_interrupted()
+            try:
+                lock.acquire(timeout=0.5)
+            except TimeoutError:
+                if not told:
+                    self.say(f"waiting for another process, which is preparing {self.name}")
+                told = True
+            except OSError as error:
+                raise OutputError(
+                    f"cannot write to {self.folder}: {error.strerror}; set XDG_CACHE_HOME to a "
+                    "writable folder"
+                ) from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def require_exporter() -> None:
+    for library in ("onnxscript", "loky"):
+        if not find_spec(library):
+            raise ModelError(f"{library} is not installed (`pip install '.[learned]'`)")
+
+
+def digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
+
+
+@cache
+def source_digest() -> str:
+    """Of this package's code, any change to which may change a graph."""
+    return digest(*map(sha256, sorted(Path(__file__).parents[1].rglob("*.py"))))
+
+
+def _write_record(folder: Path, name: str, key: Any, values: dict[str, Any]) -> None:
+    record = {"made_from": key, "values": values, "seal": digest(key, values)}
+    (folder / f"{name}.json").write_text(json.dumps(record, indent=2) + "\n", "utf-8")
+
+
+def _make(maker: str, *arguments: Any) -> None:
+    """By name, so that only the helper's process imports the exporter."""
+    resolve_name(f"xview_localizer.runtime.{maker}")(*arguments)
