@@ -2,6 +2,7 @@ PYTHON ?= python3
 ROS_DISTRO_FOR_TESTS ?= jazzy
 BIN := .venv/bin
 ROS := .venv-ros-$(ROS_DISTRO_FOR_TESTS)
+OLDER_RTX := .venv/tensorrt-rtx-1.4
 TORCH ?= torch==2.13.0
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 
@@ -10,10 +11,14 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 demo: .venv/installed
 	$(BIN)/xview demo --out out/demo
 
-# A machine that cannot have ROS still runs the other tests, and says why it skips these.
+# A machine that cannot have ROS or TensorRT still runs the other tests, and says why it skips these.
+# The nodes' tests run alone, as they keep real time. Status 5 means that a filter left no test.
+test: export XVIEW_ROS = $(abspath $(ROS))
+test: export XVIEW_OLDER_RTX = $(abspath $(OLDER_RTX))
 test: .venv/installed-dev
-	-@$(MAKE) --no-print-directory $(ROS)/installed
-	XVIEW_ROS=$(abspath $(ROS)) $(BIN)/pytest $(PYTEST_ARGS)
+	-@$(MAKE) --no-print-directory --keep-going $(ROS)/installed $(OLDER_RTX)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --ignore test/ros -n 2 --dist worksteal $(PYTEST_ARGS) || [ $$? = 5 ]
+	$(BIN)/pytest test/ros $(PYTEST_ARGS) || [ $$? = 5 ]
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -34,7 +39,11 @@ generated: .venv/installed
 	$(INSTALL) --editable '.[dev,learned]' $(TORCH)
 	touch $@
 
+$(OLDER_RTX): | .venv/installed
+	$(INSTALL) --no-deps --target $@ tensorrt-rtx-cu13-libs==1.4.0.76 tensorrt-rtx-cu13-bindings==1.4.0.76
+
 $(ROS)/installed: test/ros/install.sh requirements.txt
 	PYTHON=$(PYTHON) test/ros/install.sh $(ROS) $(ROS_DISTRO_FOR_TESTS)
-	$(ROS)/bin/pip install --quiet --disable-pip-version-check $(TORCH) safetensors transformers 'setuptools<80'
+	$(ROS)/bin/pip install --quiet --disable-pip-version-check $(TORCH) safetensors transformers \
+		loky onnxscript openvino 'setuptools<80'
 	touch $@

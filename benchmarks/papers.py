@@ -12,24 +12,25 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
 from xview_localizer.geometry.camera import Panorama, Pinhole
-from xview_localizer.matchers import loc2, pidloc, rho
 from xview_localizer.runtime.checkpoint import Tensors
 from xview_localizer.sensors.frame import Frame
 
 sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("test", "test/learned")]
-import rules
 
-MODELS = {
-    "loc2": ("loc2", loc2.Settings()),
-    "orienternet": ("rho", rho.Settings()),
-    "rho": ("rho", rho.Settings(view_deg=120.0, x_max_m=55.0, merge="release")),
-    "pidloc": ("pidloc", pidloc.Settings()),
+MODELS = {  # the method, and how its settings differ from its defaults
+    "loc2": ("loc2", {}),
+    "orienternet": ("rho", {}),
+    "rho": ("rho", {"view_deg": 120.0, "x_max_m": 55.0, "merge": "release"}),
+    "pidloc": ("pidloc", {}),
 }
 
 
 def write_bundle(name: str, folder: Path) -> None:
+    import rules  # which loads every method's libraries, and would count towards each one's memory
+
+    method, changes = MODELS[name]
     trained = _dinov2() if name == "loc2" else _vgg16() if name == "pidloc" else {}
-    rules.bundle_of(*MODELS[name], folder, trained)
+    rules.bundle_of(method, type(rules.SMALL[method])(**changes), folder, trained)
 
 
 def as_seen_by(name: str, frame: Frame) -> Frame:

@@ -32,18 +32,33 @@ def correlate_turning(
         raster = raster_at(quarters)
         size = scipy.fft.next_fast_len(raster.shape[-1], real=True)
         turned = library(raster).rot90(raster, quarters, (1, 2))
-        return _fft(raster).rfft2(turned, (size, size)), size, raster.shape[-1]
+        return _spectrum(turned, size), size, raster.shape[-1]
 
     for firsts, turns in _batches(steps, steps_per_quarter, batch):
         templates, (_, size, width) = templates_at(firsts), raster_spectrum(turns[0])
-        fft, xp, shifts = _fft(templates), library(templates), width - templates.shape[-1] + 1
-        # Axis by axis, which skips rows that are padding going in or unwanted coming out.
-        conjugates = xp.conj(fft.fft(fft.rfft(templates, size), size, 2))
+        fft, xp, inside = _fft(templates), library(templates), slice(templates.shape[-1] - 1, width)
+        spectra = _spectrum(xp.flip(templates, (2, 3)), size)  # flipped, to correlate by convolving
         for quarters in turns:
-            product = (conjugates * raster_spectrum(quarters)[0]).sum(1)
-            scores = fft.irfft(fft.ifft(product, size, 1)[:, :shifts], size)[..., :shifts]
+            product = _summed_products(spectra, raster_spectrum(quarters)[0])
+            scores = fft.irfft(fft.ifft(product)[..., inside].swapaxes(1, 2), size)[..., inside]
             turned = [first + quarters * steps_per_quarter for first in firsts]
             yield turned, xp.rot90(scores, -quarters, (1, 2))
+
+
+def _spectrum(planes: Any, size: int) -> Any:
+    """Transposed. Going axis by axis skips the padding's rows, and reads memory in order."""
+    return _fft(planes).fft(_fft(planes).rfft(planes, size).swapaxes(-1, -2), size)
+
+
+def _summed_products(spectra: Any, spectrum: Any) -> Any:
+    """Channel by channel, which stays in the cache."""
+    total = spectra[:, 0] * spectrum[0]
+    for channel in range(1, len(spectrum)):
+        if isinstance(total, np.ndarray):
+            total += spectra[:, channel] * spectrum[channel]
+        else:
+            total.addcmul_(spectra[:, channel], spectrum[channel])
+    return total
 
 
 def _batches(

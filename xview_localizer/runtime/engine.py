@@ -85,12 +85,12 @@ class Engine:
         self, runtime: Runtime, name: str, network: nn.Module, identity: str, exact: bool = False
     ) -> None:
         """`identity` tells the weights and settings from any others. `exact` keeps it to fp32."""
-        self._runtime, self._name, self._network = runtime, name, network
+        self.runtime, self._name, self._network = runtime, name, network
         self._identity, self._reduced = identity, runtime.reduced and not exact
         self._refused: dict[str, str] = {}
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        ready = self._runtime.ready.get(self.label(inputs))
+        ready = self.runtime.ready.get(self.label(inputs))
         if not (ready and ready.trusted):
             ready = self.prepare(inputs, real=True)
         return ready.run(*inputs)
@@ -100,13 +100,13 @@ class Engine:
         return f"{self._name}_{size[3]}x{size[2]}" if len(size) == 4 else self._name
 
     def graph(self, inputs: Sequence[Tensor]) -> Graph:
-        runtime, on_cpu = self._runtime, [each.contiguous() for each in fetch(tuple(inputs))]
+        runtime, on_cpu = self.runtime, [each.contiguous() for each in fetch(tuple(inputs))]
         about = self.label(inputs), self._network, self._identity
         return Graph(*about, on_cpu, runtime.helper, runtime.say)
 
     def prepare(self, inputs: Sequence[Tensor], real: bool = False, recheck: bool = False) -> Ready:
         """Take the fastest way to run this graph that agrees with the reference on `inputs`."""
-        runtime, graph = self._runtime, self.graph(inputs)
+        runtime, graph = self.runtime, self.graph(inputs)
         if graph.name not in self._refused:
             try:
                 runtime.ready.pop(graph.name, None)  # which frees its memory for the next
@@ -122,9 +122,9 @@ class Engine:
 
     def _fastest(self, graph: Graph, real: bool, recheck: bool) -> Ready:
         expected, faults = cache(lambda: TorchCpu().load(graph, "fp32")[0](*graph.inputs)), []
-        for backend in self._runtime.backends:
+        for backend in self.runtime.backends:
             for precision in backend.precisions if self._reduced else ("fp32",):
-                self._runtime.helper.raise_if_interrupted()
+                self.runtime.helper.raise_if_interrupted()
                 way = f"{backend.name} in {precision}"
                 try:
                     run, verdict = _tried(backend, graph, precision, expected, real, recheck)

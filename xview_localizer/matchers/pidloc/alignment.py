@@ -21,10 +21,10 @@ _ROBUST_SCALE = 0.1
 
 
 def read(level_map: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
-    """Features at (..., 2) pixels of a (1, C + 1, H, W) level, and their confidence."""
-    values = sample(level_map, pixels.reshape(1, 1, -1, 2))[0, :, 0].T.reshape(
-        *pixels.shape[:-1], -1
-    )
+    """Features at (..., N, 2) pixels of a (1, C + 1, H, W) level, and their confidence."""
+    rows = pixels.reshape(-1, 1, *pixels.shape[-2:])  # a batch, which a CPU shares among its cores
+    values = sample(level_map.expand(len(rows), -1, -1, -1), rows)[:, :, 0].mT
+    values = values.reshape(*pixels.shape[:-1], -1)
     last = constant((level_map.shape[3], level_map.shape[2]), pixels) - 1
     inside = ((pixels >= _BORDER_PX) & (pixels <= last - _BORDER_PX)).all(-1)
     return values[..., :-1], values[..., -1] * inside

@@ -101,7 +101,8 @@ class RhoMatcher(LearnedMatcher):
             volume.match_scores(templates, features, range(bins), bins)
             for templates in (merge(bevs, self.settings), first)
         )
-        return volume.fused(merged, alone, *self.fusion)[steps]
+        fused = volume.fused(merged, alone, *self.fusion)
+        return fused if len(steps) == bins else fused[steps]
 
     def _encoded_tile(
         self, maps: Sequence[Map], frame: LocalFrame, middle: Pose2, side_px: int

@@ -1,7 +1,8 @@
 """Scores over (heading, row, column) of a tile. Bin k of K is 360 k / K clockwise from north."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from xview_localizer.maps.imagery import Tile
 from xview_localizer.matchers.rho.templates import Templates
 from xview_localizer.matchers.rho.tiles import crop
 
-# Of the rasters that are correlated at once. A CPU is fastest on what fits in its cache.
-_BATCH_PX = {"cpu": 300_000, "cuda": 8_000_000}
+# Of the planes that are worked on at once. A CPU is fastest on what fits in its cache.
+_BATCH_PX = {"cpu": 500_000, "cuda": 8_000_000}
 
 
 class Volume(NamedTuple):
@@ -36,7 +37,7 @@ def match_scores(templates: Templates, features: Tensor, steps: Sequence[int], b
 
     scores = features.new_empty(len(steps), *features.shape[1:])
     places = {step: place for place, step in enumerate(steps)}
-    batch = max(_BATCH_PX[raster.device.type] // raster[0].numel(), 1)
+    batch = _batch(raster)
     # With rows running south, the correlation's quarter turns are clockwise, as these bins are.
     for done, planes in correlate_turning(lambda _: raster, templates_at, steps, bins // 4, batch):
         scores[[places[step] for step in done]] = planes
@@ -45,7 +46,15 @@ def match_scores(templates: Templates, features: Tensor, steps: Sequence[int], b
 
 def log_total(scores: Tensor) -> Tensor:
     """Over the whole volume, in two steps to keep float32's sums short."""
-    return scores.logsumexp((1, 2)).logsumexp(0)
+    return _by_heading(torch.split(scores, _batch(scores))).logsumexp(0)
+
+
+def _by_heading(batches: Iterable[Tensor]) -> Tensor:
+    return torch.cat([planes.logsumexp((1, 2)) for planes in batches])
+
+
+def _batch(planes: Tensor) -> int:
+    return max(_BATCH_PX[planes.device.type] // planes[0].numel(), 1)
 
 
 def fused(merged: Tensor, first_view: Tensor, alpha: float, beta: float) -> Tensor:
@@ -53,8 +62,10 @@ def fused(merged: Tensor, first_view: Tensor, alpha: float, beta: float) -> Tens
 
     The paper's log-softmaxes only add constants, which the last one takes away again.
     """
-    guided = first_view.lerp(merged.logsumexp(0), alpha)
-    return merged.lerp(guided.logsumexp((1, 2), keepdim=True), beta)
+    batch = _batch(merged)
+    position = reduce(torch.logaddexp, (part.logsumexp(0) for part in torch.split(merged, batch)))
+    guided = (part.lerp(position, alpha) for part in torch.split(first_view, batch))
+    return merged.lerp(_by_heading(guided)[:, None, None], beta)
 
 
 def steps_within(bins: int, heading_rad: float, range_rad: float) -> list[int]:
