@@ -1,4 +1,5 @@
 import os
+import sys
 from itertools import takewhile
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from helpers import SHORT_DRIVE, make_bag
 from hypothesis import settings
 
+from xview_localizer.cli import main
 from xview_localizer.maps.build import build_pack
 from xview_localizer.replay.bag import open_recording
 from xview_localizer.sim.drive import Drive
@@ -36,6 +38,19 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(root / "cache"))
         yield
+
+
+@pytest.fixture
+def command(monkeypatch):
+    """Runs `xview` in this process. Returns its error, if any."""
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["xview", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code
+
+    return call
 
 
 @pytest.fixture(scope="session")

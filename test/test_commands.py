@@ -10,25 +10,11 @@ import pytest
 from helpers import ROOT, SECOND, read_rows, run, succeed, xview
 from scipy.spatial.transform import Rotation
 
-from xview_localizer.cli import main
 from xview_localizer.geometry.geodesy import GeoPose
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.replay.tables import pose_cells
 from xview_localizer.sim.drive import START_NS
 from xview_localizer.sim.recorder import write_bag
-
-
-@pytest.fixture
-def command(monkeypatch):
-    """Runs `xview` in this process. Returns its error, if any."""
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["xview", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code
-
-    return call
 
 
 @pytest.fixture

@@ -168,3 +168,17 @@ def test_correction_fits_the_transform_in_tf_when_odometry_has_no_pose(town, dri
     assert localizer.map_from_odom().apply(np.array(link.translation_m[:2])) == pytest.approx(
         drive.poses[-2].xy, abs=0.5
     )
+
+
+def test_spare_time_goes_to_the_map_ahead_but_only_while_tracking(town, drive, records):
+    localizer, asked, misses_m = Localizer(Config(), [town]), [], []
+    localizer.matcher.look_ahead = lambda frame, patch, pose: asked.append(pose)
+    for reading in readings(records[: len(records) // 2]):
+        if matched := localizer.process(reading):
+            now_ns, errand = localizer.now_ns, localizer.errand(matched)
+            assert bool(errand) == (localizer.estimate(now_ns).state == "tracking")
+            if errand:
+                errand()
+                soon = drive.poses[np.searchsorted(drive.stamps_ns, now_ns + SECOND // 2)]
+                misses_m.append(asked[-1].distance_m(soon))
+    assert np.median(misses_m) < 0.5

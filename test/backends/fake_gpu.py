@@ -47,7 +47,7 @@ class FakeGpu(TorchFunctionMode):
 
     def __torch_function__(self, function, _, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), getattr(function, "__name__", "")
-        given = tensors_in(args, kwargs)
+        given = tensors_in(args[0] if name == "__deepcopy__" else args, kwargs)
         away = [each for each in given if on_gpu(each)]
         if name in ("__get__", "__set__"):
             return self._attribute(function, args, away)

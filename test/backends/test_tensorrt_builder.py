@@ -5,6 +5,7 @@ They have the papers' sizes, but for Loc²'s backbone, which is DINOv2's small o
 
 import os
 import sys
+from pathlib import Path
 
 import onnx
 import pytest
@@ -52,7 +53,7 @@ for file in sys.argv[1:]:
 @pytest.fixture(scope="module")
 def in_1_4():
     assert pytest.importorskip(RTX).__version__.startswith("1.7.")
-    if not (folder := os.environ.get("XVIEW_OLDER_RTX")) or not os.path.isdir(folder):  # noqa: PTH112
+    if not (folder := os.environ.get("XVIEW_OLDER_RTX")) or not Path(folder).is_dir():
         pytest.skip("XVIEW_OLDER_RTX does not name TensorRT-RTX 1.4's folder; `make test` has one")
     return (sys.executable, "-c", PARSE_IN_1_4), os.environ | {"PYTHONPATH": folder}
 
@@ -61,7 +62,7 @@ def require_fit_for_10_3(path):
     """Returns how many GridSamples it has."""
     model = onnx.load(path)
     assert [(each.domain, each.version) for each in model.opset_import] == [("", 18)]
-    assert not {node.op_type for node in model.graph.node} - ALLOWED
+    assert sorted({node.op_type for node in model.graph.node} - ALLOWED) == []
     ends = [*model.graph.input, *model.graph.output]
     assert all(dim.dim_value for end in ends for dim in end.type.tensor_type.shape.dim)
     types = {v.name: v.type.tensor_type.elem_type for v in [*model.graph.value_info, *ends]}
@@ -124,7 +125,7 @@ def test_a_graph_known_to_be_bad_fails_the_list_and_the_builder(in_1_4, tmp_path
     export.export_single(bad := tmp_path / "bad.onnx", Bad(work), [torch.rand(1, 2, 8, 8)])
     with pytest.raises(AssertionError):
         require_compiled(bad, tmp_path / "engine")
-    with pytest.raises(ModelError, match=r"TensorRT cannot read it: \w"):
+    with pytest.raises(ModelError, match=r"TensorRT cannot read it: .*(lugin|Antialias)"):
         tensorrt.build(tmp_path / "engine", bad, RTX)
     assert not (tmp_path / "engine").exists()
 

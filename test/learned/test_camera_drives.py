@@ -27,6 +27,11 @@ def test_replay_and_match(camera_drive, learned, tmp_path):
     summary = json.loads((tmp_path / "first/summary.json").read_text())
     assert sum(summary["matches"].values()) == 3
     assert (summary["faults"], summary["states"]["tracking"]) == ({}, 0)
+    backend = summary["backend"]
+    assert backend["reason"]
+    assert (
+        {each["backend"] for each in backend["networks"].values()} == {backend["name"]} != {"torch"}
+    )
     assert read_rows(tmp_path / "first/trajectory.csv") == read_rows(
         tmp_path / "second/trajectory.csv"
     )

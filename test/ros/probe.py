@@ -184,6 +184,26 @@ def cameras(probe, bag, method, model):
     cv2.imwrite(str(probe.out / "correspondences.png"), probe.pictures["correspondences"])
 
 
+def building(probe, bag, model):
+    """A drive that does not wait for the engines, and Ctrl-C before they are ready."""
+    localizer = probe.start_localizer("use_sim_time:=true", "method:=rho", f"model:={model}")
+    probe.until(lambda: any("exporting" in each["message"] for each in probe.heard["/diagnostics"]))
+    probe.start("play", PROGRAMS / "xview", "play", bag, "--remap")
+    probe.until(lambda: len(probe.heard["/localizer/pose"]) > 150)
+    helpers = Path(f"/proc/{localizer.pid}/task").glob("*/children")
+    pids = [pid for each in helpers for pid in each.read_text().split()]
+    probe.stop("localizer", localizer)
+    probe.until(lambda: not any(running(pid) for pid in pids), 10)
+    probe.note("helpers", count=len(pids))
+
+
+def running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except FileNotFoundError:
+        return False
+
+
 def faults(probe):
     """A best-effort receiver with no transform, then far from the map, and then a click."""
     probe.start_localizer("node.autostart:=false")

@@ -8,11 +8,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import rules
 import yaml
 from helpers import ROOT, copy_checkout, read_rows, run, succeed, xview
 
 from xview_localizer.geometry.geodesy import WGS84
 from xview_localizer.geometry.pose import Pose2
+from xview_localizer.matchers.rho.settings import Settings as RhoSettings
 from xview_localizer.viz.canvas import INLIER
 
 pytestmark = pytest.mark.ros
@@ -191,3 +193,24 @@ def test_three_camera_frames_run_through_each_learned_method(
     assert column(heard["/localizer/match"], "method").tolist() == [method] * 3
     assert "tracking" not in column(heard["/localizer/status"], "state")
     assert cv2.imread(str(tmp_path / "correspondences.png"))[:300].std() > 30  # the photograph
+    values = heard["/diagnostics"][-1]["values"]
+    assert values["backend"].startswith("openvino (OpenVINO ")
+    assert not {"preparing", "fallback", "match", "networks"} & values.keys()
+    assert (
+        f"running the networks on {values['backend']}" in (tmp_path / "localizer.log").read_text()
+    )
+
+
+def test_while_it_builds_the_node_publishes_says_so_and_can_be_stopped(
+    workspace, town, bag, tmp_path
+):
+    model = rules.bundle_of("rho", RhoSettings(), tmp_path / "bundle")
+    heard = probe(workspace, "building", tmp_path, town.path, bag, model)
+    poses = heard["/localizer/pose"]
+    assert rate_hz(poses) >= 20
+    assert np.diff(column(poses, "at_s")).max() < 0.5
+    meanwhile = [each for each in heard["/diagnostics"] if each["at_s"] > poses[0]["at_s"]]
+    assert meanwhile
+    assert all(each["values"]["preparing"] for each in meanwhile)
+    assert "exporting map_256x256" in (tmp_path / "localizer.log").read_text()
+    assert (heard["exits"][0]["code"], heard["helpers"][0]["count"] > 0) == (0, True)

@@ -6,19 +6,21 @@ from typing import Any
 import safetensors.torch
 import torch
 from torch import Tensor, nn
-from transformers import DepthAnythingForDepthEstimation
+from transformers import AttentionInterface, DepthAnythingForDepthEstimation
 from transformers.utils import logging
 
 from xview_localizer.errors import ModelError
 from xview_localizer.matchers.learned.sampling import imagenet_normalised
 
 _PATCH_PX = 14
+# Under its own name, this would be exported with a mask that keeps runtimes from fusing it.
+AttentionInterface.register("unmasked", AttentionInterface()["sdpa"])
 
 
 class DepthAnything(nn.Module):
     def __init__(self, name: str, width: int, height: int) -> None:
         super().__init__()
-        self.model = _loaded(name)
+        self.model, self._made_from = _loaded(name), (name, width, height)
         self.metric: bool = self.model.config.depth_estimation_type == "metric"
         rows, columns = round(height / _PATCH_PX), round(width / _PATCH_PX)
         self.size = rows * _PATCH_PX, columns * _PATCH_PX  # of the pictures that it takes
@@ -32,6 +34,10 @@ class DepthAnything(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
         return (self.model(imagenet_normalised(images)).predicted_depth,)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy loads the files again, for transformers' hooks cannot be pickled."""
+        return type(self), self._made_from
 
     def identity(self) -> str:
         weights = {name: each.contiguous() for name, each in self.state_dict().items()}
@@ -57,6 +63,7 @@ def _loaded(name: str) -> Any:
     try:
         network, loading = load(
             name,
+            attn_implementation="unmasked",
             local_files_only=True,
             use_safetensors=True,
             dtype=torch.float32,
