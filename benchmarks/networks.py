@@ -21,12 +21,13 @@ import plain
 import recorded
 from drives import MAP, make_bag
 
-from xview_localizer.config import make_config
+from xview_localizer.config import Config, make_config
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.maps.patch import cut_patch
 from xview_localizer.maps.sources import open_map
 from xview_localizer.match import SearchRegion
-from xview_localizer.matchers import make_matcher
+from xview_localizer.matchers import make_matcher, matcher_of_bundle
+from xview_localizer.runtime import tensorrt
 
 PLAIN_FRAMES, GUESS_ERROR = 3, Pose2(1.0, -0.7, 0.02)
 
@@ -68,8 +69,6 @@ def apart(work: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def compare(root: Path, name: str, backend: str, count: int) -> None:
-    if not (root / name).exists():
-        apart(papers.write_bundle, name, root / name)
     base = apart(timed, root, name, PLAIN_FRAMES, "plain", "fp32")
     print(f"{name}, plain: {1e3 * min(base.times_s):.0f} ms at best, {base.peak_gb:.2f} GB")
     for precision in ("auto", "fp32"):
@@ -91,19 +90,37 @@ def compare(root: Path, name: str, backend: str, count: int) -> None:
     print(f"On {ours.report['target']}\n")
 
 
+def compile_with_rtx(root: Path, name: str) -> None:
+    for engine, inputs in matcher_of_bundle(root / name, Config(backend="torch")).examples(None):
+        for precision in ("fp32", "fp16"):
+            onnx, start_s = engine.graph(inputs).onnx(precision), time.perf_counter()
+            tensorrt.build(root / "engine", onnx.path, "tensorrt_rtx")
+            took_s, size_mb = time.perf_counter() - start_s, (root / "engine").stat().st_size / 1e6
+            print(
+                f"{name}, {engine.label(inputs)}, {precision}: {size_mb:.0f} MB in {took_s:.0f} s"
+            )
+    (root / "engine").unlink()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path, help="where the bag and the bundles are kept")
     parser.add_argument("models", nargs="*", default=list(papers.MODELS))
     parser.add_argument("--backend", default="auto")
-    parser.add_argument("--frames", type=int, default=30)
+    parser.add_argument("--frames", type=int, default=20)
+    parser.add_argument("--rtx", action="store_true", help="only compile, which needs no GPU")
     options = parser.parse_args()
     if not (options.root / "aerial.tif").exists():
         make_bag("main_road", "hongkong", 0, options.root)
         origin, _ = recorded.reference(options.root)
         recorded.write_stand_in_imagery(options.root / "aerial.tif", origin)
     for name in options.models:
-        compare(options.root, name, options.backend, options.frames)
+        if not (options.root / name).exists():
+            apart(papers.write_bundle, name, options.root / name)
+        if options.rtx:
+            apart(compile_with_rtx, options.root, name)
+        else:
+            compare(options.root, name, options.backend, options.frames)
 
 
 if __name__ == "__main__":

@@ -187,5 +187,5 @@ def installed(monkeypatch):
         with gpu:
             yield gpu
     finally:
-        for kept in (device._uploaded, views._rays, solver._luck, Lift.of):
+        for kept in (device._uploaded, views.rays_of, solver._luck, Lift.of):
             kept.cache_clear()

@@ -39,14 +39,23 @@ def test_fp16_graphs_run_and_pass_their_checks(learned, gpu, trt):
     assert {way for name, way in ways if "estimator" not in name} == {"tensorrt in fp16"}
 
 
+@pytest.mark.parametrize("learned", ["pidloc"], indirect=True)
+def test_activating_again_frees_nothing_that_a_graph_points_into(learned, patch, real_frames, gpu):
+    matcher, (frame, pose) = opened(learned, backend="cuda"), real_frames[0]
+    matcher.match(frame, patch, tracked(pose))
+    before = dict(matcher.runtime.ready)
+    matcher.warm_up()
+    assert all(matcher.runtime.ready[name] is ready for name, ready in before.items())
+
+
 def test_and_with_the_other_solvers_and_cameras(
     learned, patch, real_frames, depth_model, gpu, tmp_path
 ):
     method, model, _ = learned
     settings = {"loc2.solver": "ransac", "pidloc.solver": "lm"}
-    if method == "loc2":
+    if method != "rho":
         settings["depth"] = {"source": "network", "model": depth_model}
-    elif method == "rho":
+    else:
         model = rules.small_bundle("rho", tmp_path, merge="release", view_deg=120.0, view_px=128)
         settings["rho.rotations"] = 16
         real_frames = [(as_panorama(frame), pose) for frame, pose in real_frames]

@@ -13,6 +13,7 @@ from engines import Toy, toy_engine
 
 from xview_localizer.errors import ModelError
 from xview_localizer.runtime.backends import choose_backends
+from xview_localizer.runtime.check import Sample
 
 pytestmark = pytest.mark.usefixtures("cache")
 HELD = "Builder", "IBuilderConfig", "OnnxParser", "Runtime", "ICudaEngine", "IExecutionContext"
@@ -50,7 +51,7 @@ def started(brightness=1.0, **settings):
 def test_frames_are_replayed_and_each_keeps_its_own_result(trt, gpu):
     engine, (image, classes) = toy_engine(), Toy.inputs()
     assert (engine.runtime.backends[0].name, engine.runtime.device.type) == ("tensorrt", "cuda")
-    engine.prepare((image, classes), real=True)
+    engine.prepare((image, classes), Sample.REAL)
     gpu.replays = gpu.transfers_back = 0
     frames = [(image * share).to(memory_format=torch.channels_last) for share in (0.2, 0.6, 1)]
     results = [engine(frame.to("cuda"), classes.to("cuda"))[0] for frame in frames]
@@ -118,6 +119,14 @@ def test_fp16_that_passed_on_made_up_input_is_checked_again_on_the_first_real_on
     trt.spoilers["fp16"] = lambda x: x.clip(-3, 3)
     assert toy_engine().prepare(Toy.inputs()).way == "tensorrt in fp16"
     assert started(brightness=30).way == "tensorrt in fp32"
+    assert toy_engine().prepare(Toy.inputs(), recheck=True).way == "tensorrt in fp32"
+
+
+def test_a_blank_frame_neither_settles_fp16_nor_overrules_a_failure(trt):
+    trt.spoilers["fp16"] = lambda x: x.clip(-3, 3)
+    assert not started(brightness=0).settled
+    assert toy_engine().prepare(Toy.inputs(30)).way == "tensorrt in fp32"
+    assert [started(brightness).way for brightness in (0, 1)] == ["tensorrt in fp32"] * 2
 
 
 def test_fp32_that_disagrees_too_is_refused_or_with_auto_left_to_pytorch(trt):

@@ -63,7 +63,7 @@ def require_recovered(matcher, patch, mounts, any_heading=False, **paint):
         assert match.accepted, match.declined
         assert np.linalg.eigvalsh(match.modes[0].covariance).min() > 0
         pairs = match.correspondences
-        assert pairs.inlier.sum() > 50
+        assert pairs.inlier.sum() > max(50, 0.5 * len(pairs.inlier))
         assert np.median(np.hypot(*(pose.apply(pairs.base_m) - pairs.map_m)[pairs.inlier].T)) < 1.5
 
         # While tracking, the tile is one of a fixed grid's, and not centred on the vehicle.
@@ -198,6 +198,11 @@ def test_pidloc_by_levenberg_marquardt(aerial, tmp_path):
 
     matcher.extract_ground = matcher.extract_aerial = lambda image: tuple(extract(image))
     require_recovered(matcher, aerial, [Mount()])
+    for count in (0, 5):
+        frame = frame_of(Mount().view(POSES[0]))
+        sparse = replace(frame, points_m=frame.points_m[150_000:][:count])
+        declined = matcher.match(sparse, aerial, near(POSES[0])).declined
+        assert declined == "too little of the image has a depth"
 
 
 @pytest.fixture(scope="module")
@@ -275,3 +280,19 @@ def test_rho_judges_every_candidate_and_the_best_keeps_its_lead(sheds, tmp_path)
     )
     assert [round(mode.map_from_base.x_m / 15) for mode in match.modes[:2]] == [1, 0]
     assert match.modes[0].evidence - match.modes[1].evidence == pytest.approx(4, abs=1e-3)
+
+
+def test_rho_with_a_ring_declines_a_heading_that_another_far_outscores(
+    sheds, tmp_path, monkeypatch
+):
+    model = rules.small_bundle("rho", tmp_path, location_prior=False, map_m=64.0, z_max_m=16.0)
+    matcher = opened("rho", model, rho={"rotations": 16})
+    frame = frame_of(*(Mount(yaw_deg=yaw_deg).view(Pose2()) for yaw_deg in (0, 180)))
+
+    def declined(opposite):
+        scores = torch.zeros(16, 128, 128)
+        scores[4, 64, 64], scores[12, 64, 64] = 20.0, opposite
+        monkeypatch.setattr("xview_localizer.matchers.rho.volume.fused", lambda *_: scores)
+        return matcher.match(frame, sheds[0], SearchRegion(Pose2(), 0, 0, (Pose2(),))).declined
+
+    assert (declined(0), declined(40)) == ("", "no pose stands out on the map")

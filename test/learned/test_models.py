@@ -227,5 +227,6 @@ def test_a_near_prior_is_the_only_start_and_searches_keep_exploring_a_wide_one()
 
 
 def test_lidar_returns_behind_a_nearer_one_are_hidden():
-    cells, depth = np.array([[3.1, 2], [2.9, 2.2], [3, 1.8], [4, 2]]), np.array([30.0, 5, 6, 30])
-    assert unhidden(cells, depth).tolist() == [False, True, True, True]
+    pixels = torch.tensor([[31.0, 20], [29, 22], [30, 18], [40, 20], [-9, 20]])
+    points_m = LENS.rays(pixels) * torch.tensor([30.0, 5, 6, 30, 5])[:, None]
+    assert unhidden(points_m, LENS, 10)[0].tolist() == [False, True, True, True, False]

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
 from xview_localizer.config import Config
-from xview_localizer.geometry.camera import BODY_FROM_OPTICAL, Pinhole, pixel_grid
+from xview_localizer.geometry.camera import BODY_FROM_OPTICAL, Pinhole
 from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.maps.classes import cut_classes
@@ -174,7 +174,10 @@ def test_levelling_resizing_and_padding(shared, monkeypatch):
     with Case(shared, "orienternet/preprocess") as case:
         level = views.VirtualCamera.at(view, view.camera)
         case.check("rectified", views.render([view], level, photo.device))
-        case.check("rectified_valid", views.seen([view], level, pixel_grid(view.camera)))
+        case.check(
+            "rectified_valid",
+            views.seen([view], level, views.rays_of(view.camera, 1, photo.device)),
+        )
         virtual, padded = rig.rescaled(view, photo.device, 96, 128, 128)
         case.check("resized", padded[..., :77, :])
         case.check("padded", padded)

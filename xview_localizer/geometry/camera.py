@@ -1,5 +1,5 @@
 """Camera models. Rays are in the optical frame (x right, y down, z ahead), and pixel centres are
-whole numbers. Projection takes NumPy arrays and torch tensors alike."""
+whole numbers. Cameras take NumPy arrays and torch tensors alike."""
 
 import math
 from collections.abc import Sequence
@@ -49,12 +49,12 @@ class Pinhole:
             v = v + 2 * p2 * x * y + p1 * (x * x + 3 * y * y)
         return xp.stack([self.fx * u + self.cx, self.fy * v + self.cy], -1)
 
-    def rays(self, pixels: Array) -> Array:
+    def rays(self, pixels: Any) -> Any:
         """At a depth of 1. Only for a camera without distortion, as those that networks see are."""
         x, y = (pixels[..., 0] - self.cx) / self.fx, (pixels[..., 1] - self.cy) / self.fy
-        return np.stack([x, y, np.ones_like(x)], axis=-1)
+        return library(x).stack([x, y, library(x).ones_like(x)], -1)
 
-    def depth(self, points: Array) -> Array:
+    def depth(self, points: Any) -> Any:
         """Along the optical axis."""
         return points[..., 2]
 
@@ -98,18 +98,19 @@ class Panorama:
         u, v = xp.arctan2(x, z) * self.fx, xp.arctan2(y, xp.sqrt(x * x + z * z)) * self.fy
         return xp.stack([u + (self.width - 1) / 2, v + (self.height - 1) / 2], -1)
 
-    def rays(self, pixels: Array) -> Array:
+    def rays(self, pixels: Any) -> Any:
         """Of length 1."""
         right_rad = (pixels[..., 0] - (self.width - 1) / 2) / self.fx
         down_rad = (pixels[..., 1] - (self.height - 1) / 2) / self.fy
-        level = np.cos(down_rad)
-        return np.stack(
-            [level * np.sin(right_rad), np.sin(down_rad), level * np.cos(right_rad)], -1
+        xp = library(pixels)
+        level = xp.cos(down_rad)
+        return xp.stack(
+            [level * xp.sin(right_rad), xp.sin(down_rad), level * xp.cos(right_rad)], -1
         )
 
-    def depth(self, points: Array) -> Array:
+    def depth(self, points: Any) -> Any:
         """Along the ray."""
-        return np.asarray(np.linalg.norm(points, axis=-1))
+        return (points * points).sum(-1) ** 0.5
 
 
 Camera = Pinhole | Panorama

@@ -1,5 +1,6 @@
 """The `localizer` node's life cycle."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -64,6 +65,7 @@ class LocalizerNode(LifecycleNode):
     def on_cleanup(self, state: Any) -> Any:
         self.on_deactivate(state)
         self._localizer = None
+        gc.collect()  # or the networks could still fill the GPU when the next ones are loaded
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_cleanup

@@ -12,7 +12,7 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.duration import Duration
 from rosgraph_msgs.msg import Clock
 
-from xview_localizer.errors import InputError
+from xview_localizer.errors import InputError, XviewError
 from xview_localizer.replay.feed import Progress
 from xview_localizer.replay.recording import Recording
 from xview_localizer.ros import messages
@@ -20,7 +20,7 @@ from xview_localizer.ros.inputs import latched
 from xview_localizer.ros.spin import ros_context
 
 _CLOCK_S = 0.01
-_DISCOVERY_S = 1.5
+_DISCOVERY_S, _PATIENCE_S = 1.5, 30.0
 _BULKY = ("PointCloud2", "Image", "CompressedImage")
 
 
@@ -66,6 +66,7 @@ class _Audience:
 
     def __init__(self, node: Any, name: str) -> None:
         self._node, self._name, self._preparing = node, name.rpartition("/")[2], False
+        self._heard_s = 0.0
         if name:
             node.create_subscription(DiagnosticArray, "/diagnostics", self._hear, 10)
 
@@ -77,12 +78,15 @@ class _Audience:
             return 0.0
         start_s = time.monotonic()
         while self._preparing:
-            rclpy.spin_once(self._node)
+            rclpy.spin_once(self._node, timeout_sec=1)
+            if time.monotonic() - self._heard_s > _PATIENCE_S:
+                raise XviewError(f"{self._name} fell silent while preparing; see its log")
         return time.monotonic() - start_s
 
     def _hear(self, message: Any) -> None:
         for entry in message.status:
             if entry.name.partition(":")[0] == self._name:
+                self._heard_s = time.monotonic()
                 self._preparing = any(each.key == messages.PREPARING for each in entry.values)
 
 

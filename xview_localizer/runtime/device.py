@@ -1,5 +1,6 @@
 """Keeping a GPU busy: nothing is uploaded twice, results return together, and work is replayed."""
 
+import gc
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
@@ -50,6 +51,7 @@ class CudaGraph:
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
             work(*buffers)  # libraries set themselves up on a first run, which cannot be recorded
+        gc.collect()  # now, for freeing an old engine while recording would spoil the record
         with torch.cuda.graph(self._graph, stream=self._stream, capture_error_mode="thread_local"):
             self._results = work(*buffers)
 

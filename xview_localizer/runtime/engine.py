@@ -4,17 +4,16 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from xview_localizer.config import Config
 from xview_localizer.errors import ModelError, XviewError
-from xview_localizer.runtime.backends import Backend, choose_backends
-from xview_localizer.runtime.check import Verdict, examine
+from xview_localizer.runtime.backends import choose_backends
+from xview_localizer.runtime.check import Sample, Verdict, checked
 from xview_localizer.runtime.device import Run, fetch
 from xview_localizer.runtime.helper import Helper, brief
 from xview_localizer.runtime.pytorch import TorchCpu
-from xview_localizer.runtime.store import Graph, digest
+from xview_localizer.runtime.store import Graph
 
 
 class Ready(NamedTuple):
@@ -27,13 +26,12 @@ class Ready(NamedTuple):
     passed_over: tuple[str, ...]  # why faster ways to run it are not used
 
     @property
-    def way(self) -> str:
-        return f"{self.backend} in {self.precision}"
+    def settled(self) -> bool:
+        return not self.verdict or self.verdict.settled
 
     @property
-    def trusted(self) -> bool:
-        """Reduced precision must also have agreed on a real input."""
-        return self.precision == "fp32" or bool(self.verdict and self.verdict.real)
+    def way(self) -> str:
+        return f"{self.backend} in {self.precision}"
 
 
 class Runtime:
@@ -45,6 +43,7 @@ class Runtime:
         self.helper = Helper()
         self.say: Callable[[str], None] = lambda _: None  # told of each slow step, and "" after
         self.ready: dict[str, Ready] = {}  # by each graph's name and size
+        self.refused: dict[str, str] = {}  # likewise, so that no later frame builds one again
 
     def __str__(self) -> str:
         return f"{self.backends[0].name} ({self.backends[0].target}), as {self.reason}"
@@ -87,12 +86,12 @@ class Engine:
         """`identity` tells the weights and settings from any others. `exact` keeps it to fp32."""
         self.runtime, self._name, self._network = runtime, name, network
         self._identity, self._reduced = identity, runtime.reduced and not exact
-        self._refused: dict[str, str] = {}
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         ready = self.runtime.ready.get(self.label(inputs))
-        if not (ready and ready.trusted):
-            ready = self.prepare(inputs, real=True)
+        if not (ready and ready.settled):
+            del ready  # which may be about to give way to another
+            ready = self.prepare(inputs, Sample.of(inputs))
         return ready.run(*inputs)
 
     def label(self, inputs: Sequence[Tensor]) -> str:
@@ -104,59 +103,43 @@ class Engine:
         about = self.label(inputs), self._network, self._identity
         return Graph(*about, on_cpu, runtime.helper, runtime.say)
 
-    def prepare(self, inputs: Sequence[Tensor], real: bool = False, recheck: bool = False) -> Ready:
+    def prepare(
+        self, inputs: Sequence[Tensor], sample: Sample = Sample.MADE_UP, recheck: bool = False
+    ) -> Ready:
         """Take the fastest way to run this graph that agrees with the reference on `inputs`."""
-        runtime, graph = self.runtime, self.graph(inputs)
-        if graph.name not in self._refused:
-            try:
-                runtime.ready.pop(graph.name, None)  # which frees its memory for the next
-                ready = runtime.ready[graph.name] = self._fastest(graph, real, recheck)
-                if ready.passed_over:
-                    runtime.say(f"using {ready.way} for {graph.name}, as {ready.passed_over[-1]}")
-                return ready
-            except ModelError as error:
-                self._refused[graph.name] = str(error)  # so that no later frame builds it again
-            finally:
-                runtime.say("")
-        raise ModelError(self._refused[graph.name])
+        runtime, label = self.runtime, self.label(inputs)
+        if label in runtime.refused:
+            raise ModelError(runtime.refused[label])
+        # One that is settled is never loaded again, for a larger CUDA graph may point into it.
+        known = label in runtime.ready and (sample != Sample.REAL or runtime.ready[label].settled)
+        if known and not recheck:
+            return runtime.ready[label]
+        runtime.ready.pop(label, None)  # which frees its memory for the next
+        try:
+            ready = runtime.ready[label] = self._fastest(self.graph(inputs), sample, recheck)
+            if ready.passed_over:
+                runtime.say(f"using {ready.way} for {label}, as {ready.passed_over[-1]}")
+        except ModelError as error:
+            runtime.refused[label] = str(error)
+            raise
+        finally:
+            runtime.say("")
+        return ready
 
-    def _fastest(self, graph: Graph, real: bool, recheck: bool) -> Ready:
+    def _fastest(self, graph: Graph, sample: Sample, recheck: bool) -> Ready:
         expected, faults = cache(lambda: TorchCpu().load(graph, "fp32")[0](*graph.inputs)), []
         for backend in self.runtime.backends:
             for precision in backend.precisions if self._reduced else ("fp32",):
                 self.runtime.helper.raise_if_interrupted()
                 way = f"{backend.name} in {precision}"
                 try:
-                    run, verdict = _tried(backend, graph, precision, expected, real, recheck)
-                except (XviewError, RuntimeError) as error:  # the latter from a GPU or OpenVINO
-                    faults.append(f"{way} failed ({brief(error)})")
+                    run, verdict = checked(backend, graph, precision, expected, sample, recheck)
+                except (XviewError, OSError, RuntimeError) as error:  # a GPU's is the last
+                    cause = error if isinstance(error, XviewError) else brief(error)
+                    faults.append(f"{way} failed ({cause})")
                     continue
                 if not verdict or verdict.passes(precision):
                     return Ready(run, backend.name, precision, verdict, tuple(faults))
                 faults.append(f"{way} disagrees with the reference ({verdict.agreement:.4f})")
                 del run
-        raise ModelError(f"{graph.name} is refused, as {faults[-1]}; choose another backend")
-
-
-def _tried(
-    backend: Backend,
-    graph: Graph,
-    precision: str,
-    expected: Callable[[], Sequence[Tensor]],
-    real: bool,
-    recheck: bool,
-) -> tuple[Run, Verdict | None]:
-    """A verdict is kept with its engine, so that the reference is not run at every start."""
-    run, built = backend.load(graph, precision)
-    if backend.name == TorchCpu.name and not recheck:
-        return run, None
-    name, key = f"{precision}-{digest(backend.target)}.check", [built, precision, backend.target]
-    if not recheck and (noted := graph.recall(name, key)):
-        verdict = Verdict(**noted)
-        if verdict.passes(precision) if precision == "fp32" else verdict.real or not real:
-            return run, verdict
-    graph.say(f"checking {graph.name} in {precision}")
-    with torch.no_grad():
-        verdict = examine(run, [each.to(backend.device) for each in graph.inputs], expected(), real)
-    graph.note(name, key, verdict._asdict())
-    return run, verdict
+        raise ModelError(f"{graph.name} is refused, as {faults[-1]}; see docs/deployment.md")

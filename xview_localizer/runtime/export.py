@@ -30,7 +30,12 @@ def export_single(out: Path, network: nn.Module, inputs: Sequence[Tensor]) -> No
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore", FutureWarning)  # about torch's own insides
         program = torch.onnx.export(
-            network.eval(), tuple(inputs), dynamo=True, opset_version=OPSET, verbose=False
+            network.eval(),
+            tuple(inputs),
+            dynamo=True,
+            opset_version=OPSET,
+            optimize=True,
+            verbose=False,
         )
     assert program
     model = program.model

@@ -59,14 +59,19 @@ class Graph:
             "fp16.onnx", made_by, f"{doing} in fp16", "export:export_half", single.path
         )
 
-    def file(self, name: str, key: Any, doing: str, maker: str, *arguments: Any) -> Stored:
-        """Have `maker(path, *arguments)` write a file, unless it is here, whole, from this key."""
+    def file(
+        self, name: str, key: Any, doing: str, maker: str, *arguments: Any, useless: str = ""
+    ) -> Stored:
+        """Have `maker(path, *arguments)` write a file, unless it is here, whole, from this key.
+
+        One whose hash is `useless` is made again all the same.
+        """
         path = self.folder / name
-        if found := self._whole(name, key):
+        if (found := self._whole(name, key)) and found.sha256 != useless:
             return found
         with self._alone():
-            if found := self._whole(name, key):  # another process has just made it
-                return found
+            if (found := self._whole(name, key)) and found.sha256 != useless:
+                return found  # which another process has just made
             self.say(doing)
             for abandoned in self.folder.glob(".partial-*"):
                 shutil.rmtree(abandoned, ignore_errors=True)

@@ -1,7 +1,7 @@
 """TensorRT 10.3 to 11, and TensorRT-RTX, through only the calls that all of them have."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -31,17 +31,15 @@ class TensorRt:
     def load(self, graph: Graph, precision: str) -> tuple[Run, str]:
         onnx, name = graph.onnx(precision), f"{precision}-{digest(self.target)}.engine"
         doing = f"building the {precision} engine of {graph.name}, which can take minutes"
-        recipe = name, [onnx.sha256, precision, self.target], doing, "tensorrt:build"
-        # A whole file can still be stale in ways that only TensorRT knows, as after a new driver.
-        for _ in range(2):
-            plan = graph.file(*recipe, onnx.path, self._library)
-            try:
-                execution = Execution(self._library, plan.path, graph.inputs)
-                return CudaGraph(execution.enqueue, execution.inputs), plan.sha256
-            except UnreadableEngine as error:
-                fault = error
-                plan.path.unlink()
-        raise fault
+        key = [onnx.sha256, precision, self.target]
+        made = partial(graph.file, name, key, doing, "tensorrt:build", onnx.path, self._library)
+        plan = made()
+        try:
+            execution = Execution(self._library, plan.path, graph.inputs)
+        except UnreadableEngine:  # stale in a way that only TensorRT knows, as after a new driver
+            plan = made(useless=plan.sha256)
+            execution = Execution(self._library, plan.path, graph.inputs)
+        return CudaGraph(execution.enqueue, execution.inputs), plan.sha256
 
 
 class UnreadableEngine(ModelError):

@@ -43,6 +43,7 @@ class LearnedMatcher:
         raise NotImplementedError
 
     def warm_up(self) -> None:
+        self.runtime.refused.clear()  # for its cause, such as a full disk, may have passed
         for engine, inputs in self.examples(cameras=()):
             engine.prepare(inputs)
 

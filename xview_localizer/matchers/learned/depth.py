@@ -1,18 +1,17 @@
 """Depth for a virtual camera, from a LiDAR, a depth topic or a monocular network."""
 
+import math
 from collections.abc import Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from xview_localizer.config import Config
 from xview_localizer.errors import ConfigError
-from xview_localizer.geometry.camera import Camera, Panorama, in_picture, pixel_grid
-from xview_localizer.geometry.pose import Array
+from xview_localizer.geometry.camera import Camera, Panorama, in_picture
 from xview_localizer.matchers.learned import Example, examples
 from xview_localizer.matchers.learned.sampling import resize
-from xview_localizer.matchers.learned.views import VirtualCamera
+from xview_localizer.matchers.learned.views import VirtualCamera, rays_of, seen
 from xview_localizer.runtime.engine import Engine, Runtime
 from xview_localizer.sensors.frame import Frame
 
@@ -40,58 +39,66 @@ class DepthSource:
             yield self._predict, (examples.picture(*self._size[::-1]),)
 
     def at(self, frame: Frame, virtual: VirtualCamera, image: Tensor, step: int) -> Tensor:
-        """Depth at every `step`-th pixel from the first, and NaN where it is not known.
-
-        A network's is on the image's device, and a sensor's on the CPU.
-        """
+        """Depth at every `step`-th pixel from the first, and NaN where it is not known."""
+        rays = rays_of(virtual.camera, step, image.device)
         if self.kind == "lidar":
-            depth = torch.tensor(_projected(frame.points_m, virtual, step))
+            depth = _projected(
+                virtual.to_optical(frame.points_m, image.device), virtual.camera, step
+            )
         elif self.kind == "topic":
-            depth = torch.tensor(_resampled(frame, virtual, step))
+            depth = _resampled(frame, virtual, rays)
         else:
             (predicted,) = self._predict(resize(image, *self._size))
             depth = resize(predicted[None], *image.shape[-2:])[0, 0, ::step, ::step].double()
             # A relative network gives disparity, which is zero for the sky.
             depth = depth if self.metric else 1 / depth
-        return torch.where(depth.isfinite() & (depth > 0), depth, torch.nan)
+        known = depth.isfinite() & (depth > 0) & seen(frame.views, virtual, rays)
+        return torch.where(known, depth, torch.nan)
 
 
-def unhidden(cells: Array, depth: Array) -> Array:
-    """Which returns a camera sees too. A LiDAR on the roof looks over what hides things from it."""
-    _, group = np.unique(np.round(cells) @ (1, 1 << 20), return_inverse=True)
-    nearest = np.full(len(depth), np.inf)
-    np.minimum.at(nearest, group, depth)
-    return np.asarray(depth < _HIDDEN * nearest[group])
+def unhidden(optical_m: Tensor, camera: Camera, step: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Which returns a camera sees too, their pixels, and the numbers of their cells of `step`.
+
+    A LiDAR on the roof looks over what hides things from the camera.
+    """
+    pixels, depth = camera.project(optical_m), camera.depth(optical_m)
+    (rows, columns), (column, row) = _cells(camera, step), (pixels / step).round().unbind(1)
+    inside = (column >= 0) & (column < columns) & (row >= 0) & (row < rows)
+    cells = torch.where(inside, row * columns + column, rows * columns).long()
+    return inside & (depth < _HIDDEN * _least(depth, cells, rows * columns)[cells]), pixels, cells
 
 
-def _projected(points_m: Array, virtual: VirtualCamera, step: int) -> Array:
+def _projected(optical_m: Tensor, camera: Camera, step: int) -> Tensor:
     """Each sample takes the return that falls nearest to it, within half a step."""
-    camera, optical_m = virtual.camera, virtual.to_optical(points_m)
-    depth = np.full(pixel_grid(camera, step).shape[:2], np.nan)
-    at = camera.project(optical_m) / step
-    cell = np.round(at)
-    inside = np.flatnonzero(((cell >= 0) & (cell < depth.shape[::-1])).all(1))
-    inside = inside[unhidden(at[inside], camera.depth(optical_m[inside]))]
-    nearest_first = inside[np.argsort(np.hypot(*(at - cell)[inside].T), kind="stable")]
-    column, row = cell[nearest_first].astype(int).T
-    cells, first = np.unique(row * len(depth.T) + column, return_index=True)
-    depth.flat[cells] = camera.depth(optical_m[nearest_first[first]])
-    return depth
+    (rows, columns), (visible, pixels, cells) = (
+        _cells(camera, step),
+        unhidden(optical_m, camera, step),
+    )
+    miss = (
+        (pixels / step - (pixels / step).round()).square().sum(1).masked_fill(~visible, torch.inf)
+    )
+    nearest = visible & (miss == _least(miss, cells, rows * columns)[cells])
+    depth = camera.depth(optical_m).masked_fill(~nearest, torch.inf)
+    return _least(depth, cells, rows * columns)[:-1].reshape(rows, columns)
 
 
-def _resampled(frame: Frame, virtual: VirtualCamera, step: int) -> Array:
-    grid = pixel_grid(virtual.camera, step)
-    depth = np.full(grid.shape[:2], np.nan)
+def _cells(camera: Camera, step: int) -> tuple[int, int]:
+    return math.ceil(camera.height / step), math.ceil(camera.width / step)
+
+
+def _least(values: Tensor, cells: Tensor, count: int) -> Tensor:
+    """In each cell, and in one more for whatever lies outside them."""
+    return values.new_full((count + 1,), torch.inf).scatter_reduce(0, cells, values, "amin")
+
+
+def _resampled(frame: Frame, virtual: VirtualCamera, rays: Tensor) -> Tensor:
+    depth = torch.full_like(rays[..., 0], torch.nan)
     for view in reversed(frame.views):
         if view.depth is not None:
-            camera, rays = view.camera.resized(*view.depth.shape[::-1]), virtual.rays_in(view, grid)
-            pixels = camera.project(rays)
-            inside = in_picture(camera, pixels)
-            column, row = (
-                np.round(pixels[inside])
-                .clip(0, (camera.width - 1, camera.height - 1))
-                .astype(int)
-                .T
-            )
-            depth[inside] = view.depth[row, column] / camera.depth(rays[inside])
-    return depth
+            camera = view.camera.resized(*view.depth.shape[::-1])
+            turned = virtual.rays_in(view, rays)
+            column, row = (pixels := camera.project(turned)).nan_to_num().round().long().unbind(-1)
+            at = row.clip(0, camera.height - 1), column.clip(0, camera.width - 1)
+            there = torch.tensor(view.depth, device=rays.device)[at] / camera.depth(turned)
+            depth = torch.where(in_picture(camera, pixels), there, depth)
+    return depth.double()

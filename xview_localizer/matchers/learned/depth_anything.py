@@ -7,6 +7,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface, DepthAnythingForDepthEstimation
+from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 from transformers.utils import logging
 
 from xview_localizer.errors import ModelError
@@ -14,7 +15,7 @@ from xview_localizer.matchers.learned.sampling import imagenet_normalised
 
 _PATCH_PX = 14
 # Under its own name, this would be exported with a mask that keeps runtimes from fusing it.
-AttentionInterface.register("unmasked", AttentionInterface()["sdpa"])
+AttentionInterface.register("unmasked", ALL_ATTENTION_FUNCTIONS["sdpa"])
 
 
 class DepthAnything(nn.Module):

@@ -57,20 +57,24 @@ def starts_over(
 
 
 def best_of(
-    region: SearchRegion,
+    nothing: Match,
     needed: Sequence[Pose2],
     exploring: Sequence[Pose2],
-    attempt: Callable[[Start], Attempt],
-    judge: Callable[[Attempt], Match],
+    attempt: Callable[[Start], Attempt | str],
+    judge: Callable[[Attempt, Match], Match],
 ) -> Match:
     """One match from each start's, with the best one's pictures.
 
-    Attempts are made on the device, and judged after they have all been fetched together.
+    Attempts are made on the device, and judged after they have all been fetched together. One that
+    cannot be made says why. `nothing` has the frame's stamp and region.
     """
     starts = [*(Start(pose, True) for pose in needed), *(Start(pose, False) for pose in exploring)]
     # In order of position, so that starts that share a tile come before it is forgotten.
     attempts = fetch({start: attempt(start) for start in sorted(starts)})
-    tried = [_within(region, judge(attempts[start])) for start in starts]
+    region, tried = nothing.region, []
+    for made in map(attempts.__getitem__, starts):
+        match = replace(nothing, declined=made) if isinstance(made, str) else judge(made, nothing)
+        tried.append(_within(region, match))
     # A failed exploration would become a hypothesis, and cost a start in every later frame.
     kept = [
         each for k, each in enumerate(tried) if each.modes and (k < len(needed) or each.accepted)

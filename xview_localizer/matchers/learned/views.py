@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -41,17 +41,20 @@ class VirtualCamera(NamedTuple):
         transform[:3, :3] = transform[:3, :3] @ BODY_FROM_OPTICAL
         return transform
 
-    def to_optical(self, points_m: Array) -> Array:
-        transform = self.level_from_optical
-        return np.asarray((points_m - transform[:3, 3]) @ transform[:3, :3])
+    def to_optical(self, points_m: Array, device: torch.device) -> Tensor:
+        """In double precision, so that every device puts a point in the same cell."""
+        transform = torch.tensor(self.level_from_optical, device=device)
+        return (torch.tensor(points_m, device=device) - transform[:3, 3]) @ transform[:3, :3]
 
-    def turn_into(self, view: View) -> Array:
-        """From its optical frame to that of a real camera."""
-        return np.asarray(view.level_from_optical[:3, :3].T @ self.level_from_optical[:3, :3])
+    def rays_in(self, view: View, rays: Tensor) -> Tensor:
+        """Its (..., 3) rays, in the optical frame of a real camera."""
+        turn = view.level_from_optical[:3, :3].T @ self.level_from_optical[:3, :3]
+        # Each coordinate comes out as a whole plane, on which arithmetic is several times faster.
+        turned: Tensor = torch.tensordot(rays.new_tensor(turn), rays.movedim(-1, 0), 1)
+        return turned.movedim(0, -1)
 
-    def rays_in(self, view: View, pixels: Array) -> Array:
-        """Its rays through these pixels, in the optical frame of a real camera."""
-        return np.asarray(self.camera.rays(pixels) @ self.turn_into(view).T.astype(np.float32))
+    def pixels_in(self, view: View, rays: Tensor) -> Any:
+        return view.camera.project(self.rays_in(view, rays))
 
 
 def render(views: Sequence[View], virtual: VirtualCamera, device: torch.device) -> Tensor:
@@ -62,32 +65,26 @@ def render(views: Sequence[View], virtual: VirtualCamera, device: torch.device) 
     """
     target, source = virtual.camera, views[0].camera
     across, down = np.clip([source.fx / target.fx, source.fy / target.fy], 1, _MAX_OVERSAMPLING)
-    rays = _rays(target.resized(round(target.width * across), round(target.height * down)), device)
-
-    def pixels_in(view: View) -> Tensor:
-        turn = torch.tensor(virtual.turn_into(view), dtype=torch.float32, device=device)
-        pixels: Tensor = view.camera.project(torch.tensordot(turn, rays, 1).movedim(0, -1))
-        return pixels
-
-    picture = _drawn(views[-1], pixels_in(views[-1]))
+    fine = target.resized(round(target.width * across), round(target.height * down))
+    rays = rays_of(fine, 1, device)
+    picture = _drawn(views[-1], virtual.pixels_in(views[-1], rays))
     for view in views[-2::-1]:
-        pixels = pixels_in(view)
+        pixels = virtual.pixels_in(view, rays)
         picture = torch.where(in_picture(view.camera, pixels), _drawn(view, pixels), picture)
     return resize(picture, target.height, target.width, antialias=True)
 
 
-def seen(views: Sequence[View], virtual: VirtualCamera, pixels: Array) -> Array:
-    """Whether any real camera looks through each of these pixels of the virtual one."""
-    looks = [in_picture(v.camera, v.camera.project(virtual.rays_in(v, pixels))) for v in views]
-    return np.asarray(np.any(looks, axis=0) | isinstance(views[0].camera, Panorama))
+def seen(views: Sequence[View], virtual: VirtualCamera, rays: Tensor) -> Tensor:
+    """Whether any real camera looks along each of these rays of the virtual one."""
+    looks = [in_picture(view.camera, virtual.pixels_in(view, rays)) for view in views]
+    return torch.stack(looks).any(0) | isinstance(views[0].camera, Panorama)
 
 
 @lru_cache(8)
-def _rays(camera: Camera, device: torch.device) -> Tensor:
-    """(3, H, W), for arithmetic is several times faster on whole planes."""
-    return (
-        torch.tensor(np.moveaxis(camera.rays(pixel_grid(camera)), -1, 0).copy()).float().to(device)
-    )
+def rays_of(camera: Camera, step: int, device: torch.device) -> Tensor:
+    """(rows, columns, 3), through every `step`-th pixel."""
+    planes = np.moveaxis(camera.rays(pixel_grid(camera, step)), -1, 0).copy()
+    return torch.tensor(planes, dtype=torch.float32, device=device).movedim(0, -1)
 
 
 def _drawn(view: View, pixels: Tensor) -> Tensor:

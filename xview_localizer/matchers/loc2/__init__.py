@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from xview_localizer.config import Config
 from xview_localizer.errors import SensorError
-from xview_localizer.geometry.camera import Pinhole, pixel_grid
+from xview_localizer.geometry.camera import Pinhole
 from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.maps.imagery import Tile, cut_tile
@@ -22,7 +20,7 @@ from xview_localizer.matchers.learned import Example, LearnedMatcher, Method, ex
 from xview_localizer.matchers.learned.depth import DepthSource
 from xview_localizer.matchers.learned.sampling import to_bytes, to_tensor
 from xview_localizer.matchers.learned.starts import Start, best_of, on_grid, starts_over
-from xview_localizer.matchers.learned.views import VirtualCamera, render, seen
+from xview_localizer.matchers.learned.views import VirtualCamera, render
 from xview_localizer.matchers.loc2 import cells, solver
 from xview_localizer.matchers.loc2.backbone import Backbone, Describer
 from xview_localizer.matchers.loc2.heads import Heads
@@ -94,14 +92,12 @@ class Loc2Matcher(LearnedMatcher):
             ground = ground_at(north_rad if panoramic and settings.known_heading else 0.0)
             return self._attempt(ground, tile, descriptors)
 
-        def judge(tried: Attempt | str) -> Match:
-            if isinstance(tried, str):
-                return replace(nothing, declined=tried)
-            return judged(tried, nothing, settings, self.config.loc2, self.depth.metric)
-
+        judge = partial(
+            judged, settings=settings, config=self.config.loc2, metric=self.depth.metric
+        )
         spans = settings.prior_radius_m, settings.yaw_range_rad
         starts = starts_over(region, *spans, self.config.search.max_starts, frame.stamp_ns)
-        return best_of(region, *starts, attempt, judge)
+        return best_of(nothing, *starts, attempt, judge)
 
     def _tile_pose(self, frame: Frame, start: Start) -> Pose2:
         """A pinhole model wants the heading to the right, and a panorama's wants north up."""
@@ -124,10 +120,8 @@ class Loc2Matcher(LearnedMatcher):
     def _ground(self, frame: Frame, turn_rad: float) -> _Ground:
         virtual = VirtualCamera.at(frame.views[0], self.settings.lens, turn_rad)
         image = render(frame.views, virtual, self.runtime.device)
-        descriptors = self.describe_ground(image)[0][0]  # first: a GPU works while depth is found
-        depth = self.depth.at(frame, virtual, image, PATCH_PX).to(image.device)
-        visible = seen(frame.views, virtual, pixel_grid(virtual.camera, PATCH_PX))
-        depth = torch.where(torch.tensor(visible, device=image.device), depth, torch.nan)
+        descriptors = self.describe_ground(image)[0][0]
+        depth = self.depth.at(frame, virtual, image, PATCH_PX)
         if not self.depth.metric:
             depth = depth * _TYPICAL_DEPTH_M / depth.nanmedian()
         points, valid = cells.lift(depth, virtual.camera, self.settings.max_depth_m)

@@ -2,10 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,11 +11,11 @@ from xview_localizer.config import Config
 from xview_localizer.errors import ConfigError
 from xview_localizer.geometry.camera import Pinhole
 from xview_localizer.geometry.geodesy import LocalFrame
-from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.geometry.pose import Pose2
 from xview_localizer.maps.imagery import Tile, cut_tile
 from xview_localizer.maps.patch import MapPatch
 from xview_localizer.maps.sources import Map, imagery_among
-from xview_localizer.match import Match, Scene, SearchRegion
+from xview_localizer.match import Match, SearchRegion
 from xview_localizer.matchers.learned import Example, LearnedMatcher, examples, remembered
 from xview_localizer.matchers.learned.depth import DepthSource
 from xview_localizer.matchers.learned.sampling import to_bytes, to_tensor
@@ -25,7 +23,7 @@ from xview_localizer.matchers.learned.starts import Start, best_of, on_grid, sta
 from xview_localizer.matchers.learned.views import VirtualCamera, render
 from xview_localizer.matchers.pidloc import solvers
 from xview_localizer.matchers.pidloc.alignment import Alignment, example_alignment, read
-from xview_localizer.matchers.pidloc.judge import MIN_POINTS, Fit, judged
+from xview_localizer.matchers.pidloc.judge import Attempt, Fit, judged
 from xview_localizer.matchers.pidloc.network import Network
 from xview_localizer.matchers.pidloc.points import choose_points
 from xview_localizer.matchers.pidloc.settings import Settings
@@ -81,27 +79,25 @@ class PidlocMatcher(LearnedMatcher):
         settings, nothing = self.settings, Match(frame.stamp_ns, region)
         virtual, device = VirtualCamera.at(frame.views[0], settings.lens), self.runtime.device
         image = render(frame.views, virtual, device)
-        points_m, pixels = choose_points(frame, virtual, image, self.depth, settings)
-        if len(points_m) < MIN_POINTS:
-            return replace(nothing, declined="too little of the image has a depth")
-        picture, ground = to_bytes(image), cache(lambda: self._ground(image, points_m, pixels))
+        points, picture = (
+            choose_points(frame, virtual, image, self.depth, settings),
+            to_bytes(image),
+        )
+        ground = cache(lambda: self._ground(image, points.pixels))
 
-        def attempt(start: Start) -> tuple[Tile, Tensor, Fit | None]:
+        def attempt(start: Start) -> Attempt | str:
             tile, levels = self._aerial(patch, self._tile_pose(start))
-            pose = torch.tensor(tile.map_from_tile.inverse() @ start.pose @ virtual.pose)
-            fit = Fit(*self._fit(pose.to(device), *ground(), *levels)) if levels else None
-            return tile, picture, fit
-
-        def judge(tried: tuple[Tile, Tensor, Fit | None]) -> Match:
-            tile, fetched, fit = tried
-            if not fit:
-                return replace(nothing, declined=tile.fault())
-            scene = replace(nothing, scene=Scene(fetched.numpy(), tile))
-            return judged(scene, fit, virtual.pose, points_m, pixels)
+            if not levels:
+                return tile.fault()
+            pose = torch.tensor(
+                tile.map_from_tile.inverse() @ start.pose @ virtual.pose, device=device
+            )
+            fit = Fit(*self._fit(pose, points.places_m, *ground(), *levels))
+            return Attempt(virtual.pose, picture, tile, points, fit)
 
         spans = settings.prior_radius_m, math.radians(settings.prior_yaw_deg)
         starts = starts_over(region, *spans, self.config.search.max_starts, frame.stamp_ns)
-        return best_of(region, *starts, attempt, judge)
+        return best_of(nothing, *starts, attempt, judged)
 
     def _tile_pose(self, start: Start) -> Pose2:
         step_m = self.settings.aerial_px * self.settings.metres_per_pixel / _GRID_STEPS_PER_TILE
@@ -116,14 +112,11 @@ class PidlocMatcher(LearnedMatcher):
             return tile, ()
         return tile, self.extract_aerial(to_tensor(tile.image, self.runtime.device))
 
-    def _ground(self, image: Tensor, points_m: Array, pixels: Array) -> list[Tensor]:
-        """The points, and for each level their features with their confidence last."""
-        # Padding lies at the picture's corner, where confidence is zero.
-        padded = np.pad(np.c_[points_m, pixels], ((0, self.settings.points - len(pixels)), (0, 0)))
-        points, at_px = torch.tensor(padded, dtype=torch.float32, device=image.device).chunk(2, 1)
+    def _ground(self, image: Tensor, pixels: Tensor) -> list[Tensor]:
+        """For each level, the points' features with their confidence last."""
         levels = zip(self.settings.levels, self.extract_ground(image), strict=True)
-        values = (read(maps, (at_px + 0.5) / level.stride - 0.5) for level, maps in levels)
-        return [points, *map(torch.column_stack, values)]
+        values = (read(maps, (pixels + 0.5) / level.stride - 0.5) for level, maps in levels)
+        return list(map(torch.column_stack, values))
 
     def _refined(self, pose: Tensor, points_m: Tensor, *maps: Tensor) -> Fit:
         """`maps` are the ground's levels and then the tile's."""

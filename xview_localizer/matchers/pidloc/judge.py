@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xview_localizer.geometry.pose import Array, Pose2, carried
+from xview_localizer.geometry.pose import Pose2, carried
 from xview_localizer.geometry.rotation import planar_transform
-from xview_localizer.match import Correspondences, Match, Mode
+from xview_localizer.maps.imagery import Tile
+from xview_localizer.match import Correspondences, Match, Mode, Scene
 from xview_localizer.matchers.pidloc.alignment import Alignment, neighbours, stepped
+from xview_localizer.matchers.pidloc.points import Points
 from xview_localizer.runtime.device import constant
 
-MIN_POINTS, _INDEPENDENT_POINTS = 10, 20
+_MIN_POINTS, _INDEPENDENT_POINTS = 10, 20
 _LEAST_ERROR = np.diag([0.7, 0.7, 0.01]) ** 2
 _ASIDE = 4.0, 4.0, 0.1  # poses this far from a true one should cost clearly more
 _MIN_CONTRAST, _NATS_PER_CONTRAST, _MAX_EVIDENCE = 0.15, 20.0, 5.0
@@ -38,14 +40,23 @@ class Fit(NamedTuple):
         return cls(pose, costs[0], costs[1:], hessian, weight[0], alike)
 
 
-def judged(
-    match: Match, fit: Fit, base_from_camera: Pose2, points_m: Array, pixels: Array
-) -> Match:
-    """`match` has the scene, in whose aerial tile the fit's pose is."""
-    tile = match.scene.aerial if match.scene else None
-    assert tile
-    used = np.flatnonzero(fit.weight > 0)
-    if len(used) < MIN_POINTS:
+class Attempt(NamedTuple):
+    base_from_camera: Pose2
+    picture: Tensor
+    tile: Tile
+    points: Points
+    fit: Fit
+
+
+def judged(tried: Attempt, nothing: Match) -> Match:
+    base_from_camera, picture, tile, points, fit = tried
+    match, used = (
+        replace(nothing, scene=Scene(picture.numpy(), tile)),
+        np.flatnonzero(fit.weight > 0),
+    )
+    if points.present.sum() < _MIN_POINTS:
+        return replace(match, declined="too little of the image has a depth")
+    if len(used) < _MIN_POINTS:
         return replace(match, declined="too few points fall on the aerial image")
     if not (fit.cost.isfinite() and fit.hessian.isfinite().all()):
         return replace(match, declined="the network gave no finite score")
@@ -59,11 +70,12 @@ def judged(
     covariance = turn @ np.linalg.inv(information + np.diag([0.04, 0.04, 10])) @ turn.T
     covariance = carried(covariance + _LEAST_ERROR, camera, camera_from_base)
     evidence = min(_NATS_PER_CONTRAST * (contrast - _MIN_CONTRAST), _MAX_EVIDENCE)
-    ends_m = base_from_camera.apply(points_m[used]), camera.apply(points_m[used])
+    places_m, pixels = points.places_m.numpy()[used], points.pixels.numpy()[used]
+    ends_m = base_from_camera.apply(places_m), camera.apply(places_m)
     return replace(
         match,
         modes=(Mode(camera @ camera_from_base, covariance, evidence),),
         explained=contrast,
         declined="" if evidence > 0 else "poses nearby fit nearly as well",
-        correspondences=Correspondences(*ends_m, fit.alike.numpy()[used], pixels[used]),
+        correspondences=Correspondences(*ends_m, fit.alike.numpy()[used], pixels),
     )

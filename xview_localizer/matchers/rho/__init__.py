@@ -77,7 +77,8 @@ class RhoMatcher(LearnedMatcher):
         reach_m = radius_m + swing_m + encoded.tile.metres_per_pixel
         within = volume.within(scores, steps, self.bins, encoded.tile, prior, reach_m)
         candidates = [pose @ base_from_camera for pose in region.candidates]
-        found = peaks.summarised(within, candidates), explanation(shown, bevs, image_rows, encoded)
+        summary = peaks.summarised(within, candidates)
+        found = summary, explanation(shown, bevs, image_rows, encoded, summary)
         return judged(*fetch(found), base_from_camera, Match(frame.stamp_ns, region))
 
     def lift(self, shown: Sequence[rig.Shown]) -> tuple[list[Bev], list[Tensor]]:
@@ -92,7 +93,7 @@ class RhoMatcher(LearnedMatcher):
         return bevs, image_rows
 
     def scores(self, bevs: Sequence[Bev], features: Tensor, steps: list[int], bins: int) -> Tensor:
-        """Before the map's prior. Fusion sums over every heading, so only one view can skip any."""
+        """Before the map's prior. One view gives only these steps' planes, and fusion every one."""
         first = metric_templates(bevs[:1], self.settings)
         if len(bevs) == 1:
             return volume.match_scores(first, features, steps, bins)
@@ -101,8 +102,7 @@ class RhoMatcher(LearnedMatcher):
             volume.match_scores(templates, features, range(bins), bins)
             for templates in (merge(bevs, self.settings), first)
         )
-        fused = volume.fused(merged, alone, *self.fusion)
-        return fused if len(steps) == bins else fused[steps]
+        return volume.fused(merged, alone, *self.fusion)
 
     def _encoded_tile(
         self, maps: Sequence[Map], frame: LocalFrame, middle: Pose2, side_px: int

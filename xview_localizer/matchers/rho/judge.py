@@ -36,7 +36,7 @@ def judged(summary: Summary, why: Explanation, base_from_camera: Pose2, nothing:
         modes=modes,
         explained=found[0].mass,
         declined=_doubt(modes[0], found[0].mass),
-        correspondences=correspondences(why, modes[0].map_from_base),
+        correspondences=correspondences(why, base_from_camera, modes[0].map_from_base),
         likelihood=Likelihood(tuple(corner_m), tile.metres_per_pixel, scores) if searched else None,
         searched=searched,
         scene=Scene(why.picture.numpy()),

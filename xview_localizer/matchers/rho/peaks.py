@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ class Summary(NamedTuple):
 
     tile: Tile
     bins: int
-    cells: Tensor  # (N, 3) headings, rows and columns, near which there may be a peak
+    cells: Tensor  # (N, 3) headings, rows and columns, near which there may be a peak; best first
     blocks: Tensor  # the log-probabilities round each
     plane: Tensor  # the best over headings at each position
     mean_log_p: Tensor
@@ -55,8 +56,8 @@ def summarised(volume: Volume, candidates: Sequence[Pose2]) -> Summary:
 
 def distinct_peaks(summary: Summary) -> list[Peak]:
     """Best first."""
-    near = zip(summary.cells.numpy(), summary.blocks.numpy(), strict=True)
-    found = [_peak_near(block, cell, summary.tile, summary.bins) for cell, block in near]
+    near = dict(zip(map(tuple, summary.cells.tolist()), summary.blocks.numpy(), strict=True))
+    found = [_peak_near(block, cell, summary.tile, summary.bins) for cell, block in near.items()]
     kept: list[Peak] = []
     for peak in sorted(filter(None, found), key=lambda peak: -peak.log_p):
         if all(elsewhere(peak.map_from_camera, other.map_from_camera) for other in kept):
@@ -85,13 +86,12 @@ def _cell_of(pose: Pose2, tile: Tile, bins: int) -> tuple[int, ...]:
     return round((math.pi / 2 - pose.yaw_rad) / math.tau * bins) % bins, row, column
 
 
-def _peak_near(block: Array, cell: Array, tile: Tile, bins: int) -> Peak | None:
+def _peak_near(block: Array, cell: tuple[int, ...], tile: Tile, bins: int) -> Peak | None:
     """The top of the block that lies round a cell, or None if all near its middle is masked."""
     middle, reach = np.array(block.shape) // 2, _reach(tile, bins)
-    cells, values = _round_about(block, middle, reach)
-    if not np.isfinite(values.max()):
+    top, best = _top(block, middle, reach)
+    if not math.isfinite(best):
         return None
-    top = cells[values.argmax()]
 
     # A turn is partly undone by a step sideways, so each heading gets its own best position first.
     summits, heights = zip(
@@ -99,33 +99,40 @@ def _peak_near(block: Array, cell: Array, tile: Tile, bins: int) -> Peak | None:
     )
     turn, _ = _parabola(*heights)
     summit = summits[1] + abs(turn) * (summits[2 if turn > 0 else 0] - summits[1])
-    k, v, u = cell + summit - middle
+    k, v, u = summit - middle + cell
     pose = Pose2.of(np.r_[tile.points_m(np.array([u, v])), math.pi / 2 - math.tau * k / bins])
 
-    cells, values = _round_about(block, top, reach)
-    weight = np.exp(values - values.max())
-    apart = (cells - top)[:, ::-1] * (
-        tile.metres_per_pixel,
-        -tile.metres_per_pixel,
-        -math.tau / bins,
-    )
+    weight = np.exp(_round_about(block, top, reach).ravel() - best, dtype=float)
+    apart = _offsets(reach) * (tile.metres_per_pixel, -tile.metres_per_pixel, -math.tau / bins)
     covariance = (apart.T * weight) @ apart / weight.sum() + _LEAST_ERROR
-    return Peak(float(block[tuple(top)]), pose, covariance, float(np.exp(values).sum()))
+    return Peak(best, pose, covariance, math.exp(best) * float(weight.sum()))
 
 
-def _round_about(block: Array, centre: Array, reach: tuple[int, int, int]) -> tuple[Array, Array]:
-    cells = centre + np.indices([2 * each + 1 for each in reach]).reshape(3, -1).T - reach
-    return cells, block[tuple(cells.T)]
+@cache
+def _offsets(reach: tuple[int, int, int]) -> Array:
+    """Column, row and heading of each cell of a neighbourhood, from its middle."""
+    return np.asarray(np.indices([2 * each + 1 for each in reach]).reshape(3, -1).T - reach)[
+        :, ::-1
+    ]
+
+
+def _round_about(block: Array, centre: Array, reach: tuple[int, int, int]) -> Array:
+    spans = zip(centre.tolist(), reach, strict=True)
+    return block[tuple(slice(at - half, at + half + 1) for at, half in spans)]
+
+
+def _top(block: Array, centre: Array, reach: tuple[int, int, int]) -> tuple[Array, float]:
+    values = _round_about(block, centre, reach)
+    at = np.unravel_index(values.argmax(), values.shape)
+    return centre + at - reach, float(values[at])
 
 
 def _summit(block: Array, near: Array) -> tuple[Array, float]:
     """The best position at one heading, between cells, and the score there."""
-    cells, values = _round_about(block, near, (0, 2, 2))
-    best = cells[values.argmax()]
-    (down, rise_down), (across, rise_across) = (
-        _parabola(*_round_about(block, best, reach)[1].tolist()) for reach in ((0, 1, 0), (0, 0, 1))
-    )
-    return best + np.array([0, down, across]), float(values.max()) + rise_down + rise_across
+    (k, v, u), best = _top(block, near, (0, 2, 2))
+    down, rise_down = _parabola(*block[k, v - 1 : v + 2, u].tolist())
+    across, rise_across = _parabola(*block[k, v, u - 1 : u + 2].tolist())
+    return np.array([k, v + down, u + across]), best + rise_down + rise_across
 
 
 def _parabola(before: float, here: float, after: float) -> tuple[float, float]:

@@ -77,7 +77,7 @@ def steps_within(bins: int, heading_rad: float, range_rad: float) -> list[int]:
 def within(
     scores: Tensor, steps: list[int], bins: int, tile: Tile, centre: Pose2, radius_m: float
 ) -> Volume:
-    """The part of a tile's scores that lies within a circle."""
+    """The part of a tile's scores that lies within a circle. The rest still count against it."""
     part, square = crop(tile, centre, 2 * math.ceil(radius_m / tile.metres_per_pixel) + 2)
     grid_m = part.points_m(np.indices(part.image.shape[:2])[::-1].transpose(1, 2, 0))
     inside = torch.tensor(np.linalg.norm(grid_m - centre.xy, axis=-1) <= radius_m)
@@ -88,7 +88,11 @@ def within(
 def log_probabilities(
     scores: Tensor, positions: Tensor, steps: list[int], bins: int
 ) -> tuple[Tensor, Tensor]:
-    """A volume with every heading, and what was taken from the scores to make it sum to one."""
+    """A volume with every heading, and what was taken from the scores to make it sum to one.
+
+    `scores` has a plane for each of `steps`, or for every bin.
+    """
+    scores = scores if len(scores) == len(steps) else scores[steps]
     allowed = scores.masked_fill(~positions, -math.inf)
     log_p, total = scores.new_full((bins, *scores.shape[1:]), -math.inf), log_total(allowed)
     log_p[steps] = allowed - total
