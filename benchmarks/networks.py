@@ -48,7 +48,7 @@ def timed(root: Path, name: str, count: int, backend: str, precision: str) -> Ti
     matcher = make_matcher(make_config({"method": method, "model": str(root / name), **chosen}))
     source = open_map(MAP if method == "rho" else root / "aerial.tif")
     patch, times_s, poses = cut_patch([source], origin, (0.0, 0.0), 200.0), [], []
-    frames = recorded.frames(root, count)
+    frames = recorded.frames(root / "bag", count)
     for frame, aside in [(frames[0], Pose2(-60)), *((frame, GUESS_ERROR) for frame in frames)]:
         guess, frame = truth[frame.stamp_ns] @ aside, papers.as_seen_by(name, frame)
         # RHO scores its whole tile at all 256 headings, and the others correct one guess.

@@ -56,7 +56,7 @@ def cache(exported_toy, tmp_path, monkeypatch):
 def real_frames(main_road):
     """A few, a metre or so apart, with their true poses."""
     _, truth = recorded.reference(main_road)
-    return [(frame, truth[frame.stamp_ns]) for frame in recorded.frames(main_road, 3)]
+    return [(frame, truth[frame.stamp_ns]) for frame in recorded.frames(main_road / "bag", 3)]
 
 
 @pytest.fixture(scope="session")

@@ -30,6 +30,11 @@ class Toy(nn.Module):
         return brightness * examples.picture(24, 16), torch.tensor([4, 0, 2], dtype=torch.int32)
 
 
+class Reversed(Toy):
+    def forward(self, image, classes):
+        return super().forward(1 - image, classes)
+
+
 def toy_engine(identity="toy", **settings):
     return Engine(Runtime(make_config(settings)), "toy", Toy(), identity)
 

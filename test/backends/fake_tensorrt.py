@@ -9,10 +9,10 @@ import enum
 import gc
 import os
 import pickle
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import torch
 from fake_gpu import on_gpu
 
@@ -77,7 +77,8 @@ class OnnxParser:
 
     def parse_from_file(self, model: str) -> bool:
         assert isinstance(model, str)
-        self._network.graph, self._network.precision = Path(model).read_bytes(), Path(model).stem
+        self._network.graph = onnx.load(model).SerializeToString()
+        self._network.precision = model.split(".")[-2]
         return not self.num_errors
 
     @property

@@ -149,18 +149,19 @@ def test_a_second_start_neither_exports_nor_checks(cache):
     assert steps_to_run() == []
 
 
-@pytest.mark.parametrize("fault", ["graph", "record", "code"])
-def test_a_damaged_or_stale_graph_is_exported_again_and_alike(cache, monkeypatch, fault):
+@pytest.mark.parametrize("damaged", ["onnx", "onnx.data", "onnx.json", None])
+def test_a_damaged_or_stale_graph_is_exported_again_and_alike(cache, monkeypatch, damaged):
     steps_to_run()
-    whole = (cache / "fp32.onnx").read_bytes()
-    if fault == "code":
-        monkeypatch.setattr(store, "source_digest", lambda: "another release")
+    files = store.parts_of(cache / "toy_24x16.fp32.onnx")
+    whole = [file.read_bytes() for file in files]
+    if damaged:
+        os.truncate(cache / f"toy_24x16.fp32.{damaged}", 99)
     else:
-        (cache / {"graph": "fp32.onnx", "record": "fp32.onnx.json"}[fault]).write_bytes(whole[:99])
+        monkeypatch.setattr(store, "source_digest", lambda: "another release")
     (cache / ".partial-killed").mkdir()
     assert steps_to_run() == ["exporting toy_24x16"]  # and its check still holds
-    assert (cache / "fp32.onnx").read_bytes() == whole
-    assert str(Path(__file__).parent).encode() not in whole
+    assert [file.read_bytes() for file in files] == whole
+    assert str(Path(__file__).parent).encode() not in whole[0]
     assert not list(cache.glob(".partial-*"))
 
 

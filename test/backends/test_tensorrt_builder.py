@@ -19,6 +19,7 @@ from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation
 from xview_localizer.errors import ModelError
 from xview_localizer.matchers import loc2, pidloc, rho
 from xview_localizer.runtime import export, tensorrt
+from xview_localizer.runtime.store import parts_of
 
 pytestmark = pytest.mark.tensorrt
 RTX = "tensorrt_rtx"
@@ -60,7 +61,7 @@ def in_1_4():
 
 def require_fit_for_10_3(path):
     """Returns how many GridSamples it has."""
-    model = onnx.load(path)
+    model = onnx.load(path, load_external_data=False)
     assert [(each.domain, each.version) for each in model.opset_import] == [("", 18)]
     assert sorted({node.op_type for node in model.graph.node} - ALLOWED) == []
     ends = [*model.graph.input, *model.graph.output]
@@ -82,7 +83,7 @@ def require_compiled(path, out):
     _, network, _parser = tensorrt.parse(path, RTX)
     assert tensorrt.sampling_modes(network, RTX) == ["LINEAR"] * samplers
     tensorrt.build(out, path, RTX)
-    assert out.stat().st_size > path.stat().st_size / 4
+    assert out.stat().st_size > parts_of(path)[1].stat().st_size / 4
     return samplers
 
 

@@ -9,9 +9,10 @@ import fake_tensorrt
 import numpy as np
 import pytest
 import torch
-from engines import Toy, toy_engine
+from engines import Reversed, Toy, toy_engine
 
 from xview_localizer.errors import ModelError
+from xview_localizer.runtime import store
 from xview_localizer.runtime.backends import choose_backends
 from xview_localizer.runtime.check import Sample
 
@@ -72,13 +73,15 @@ def test_an_engine_is_built_once_for_each_precision_release_and_gpu(trt, gpu, mo
     assert trt.built == ["fp16", "fp32", "fp16", "fp16"]
 
 
-def test_a_new_graph_gets_a_new_engine(trt, cache):
+def test_a_new_graph_gets_a_new_engine_and_the_same_one_does_not(trt, monkeypatch):
     started()
-    graph = toy_engine().graph(Toy.inputs())
-    record = json.loads((cache / "fp16.onnx.json").read_text())
-    (cache / "fp16.onnx").write_bytes((cache / "fp32.onnx").read_bytes())
-    graph.note("fp16.onnx", record["made_from"], {"sha256": graph.onnx("fp32").sha256})
+    monkeypatch.setattr(store, "source_digest", lambda: "a release with the same graph")
     started()
+    assert trt.built == ["fp16"]
+    monkeypatch.setattr(store, "source_digest", lambda: "a release with another")
+    monkeypatch.setattr("engines.Toy", Reversed)
+    engine = toy_engine(backend="tensorrt")
+    assert engine.prepare(Toy.inputs()).way == "tensorrt in fp16"
     assert trt.built == ["fp16"] * 2
 
 

@@ -1,4 +1,4 @@
-"""Real frames of a drive, for tests and benchmarks that call a matcher directly."""
+"""Frames of a drive, for tests and benchmarks that call a matcher directly."""
 
 from itertools import islice
 
@@ -6,7 +6,7 @@ import numpy as np
 from helpers import read_rows
 from scene import write_aerial
 
-from xview_localizer.config import Config
+from xview_localizer.config import make_config
 from xview_localizer.geometry.geodesy import GeoPose, LocalFrame
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.replay.bag import open_recording
@@ -15,8 +15,6 @@ from xview_localizer.sensors.capture import Collector
 from xview_localizer.sensors.decode import DECODERS
 from xview_localizer.sensors.readings import Transforms
 from xview_localizer.sensors.vehicle import Vehicle
-
-SENSORS = "image", "points"
 
 
 def reference(drive):
@@ -28,16 +26,16 @@ def reference(drive):
     return origin, dict(zip(stamps, map(origin.to_pose, poses), strict=True))
 
 
-def frames(drive, count):
-    """The first few, each with a picture and a scan."""
+def frames(bag, count, sensors=("image", "points"), **settings):
+    """The first few."""
 
     def captured(recording):
-        config = Config()
+        config = make_config(settings)
         vehicle, inputs = (
             Vehicle(config.frames),
-            choose_inputs(recording, config.topics, SENSORS, []),
+            choose_inputs(recording, config.topics, sensors, []),
         )
-        collector = Collector(config, SENSORS, vehicle, lambda *_: Pose2())
+        collector = Collector(config, sensors, vehicle, lambda *_: Pose2())
         collector.image_topics = topics_of(inputs, "image")
         for _, topic, message in recording.records(inputs):
             if isinstance(reading := DECODERS[inputs[topic]](message), Transforms):
@@ -45,7 +43,7 @@ def frames(drive, count):
             elif capture := collector.add(reading):
                 yield capture.frame()
 
-    with open_recording(drive / "bag") as recording:
+    with open_recording(bag) as recording:
         return list(islice(captured(recording), count))
 
 

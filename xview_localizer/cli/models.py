@@ -65,14 +65,15 @@ def export(
 ) -> None:
     """Write each network as static-shape ONNX, in fp32 and fp16."""
     lenses, matcher = _lenses(cameras), _open(bundle, settings, "torch")
+    from xview_localizer.runtime.store import parts_of  # after `_open` has found torch
+
     with staged(out) as stage:
         for engine, inputs in matcher.examples(lenses):
             graph = engine.graph(inputs)
             for precision in ("fp32", "fp16"):
-                shutil.copyfile(
-                    graph.onnx(precision).path, stage / f"{graph.name}.{precision}.onnx"
-                )
-        written = sorted(file.name for file in stage.iterdir())
+                for part in parts_of(graph.onnx(precision).path):
+                    shutil.copyfile(part, stage / part.name)
+        written = sorted(file.name for file in stage.glob("*.onnx"))
     print(*(out / name for name in written), sep="\n")
 
 

@@ -38,7 +38,7 @@ class OpenVino:
             results = request.infer(_arrays(inputs), share_inputs=True)
             return tuple(map(torch.from_numpy, results.to_tuple()))
 
-        return run, onnx.sha256
+        return run, onnx.hash
 
 
 class OnnxRuntime:
@@ -65,7 +65,7 @@ class OnnxRuntime:
             results = session.run(None, dict(zip(names, _arrays(inputs), strict=True)))
             return tuple(map(torch.from_numpy, results))
 
-        return run, onnx.sha256
+        return run, onnx.hash
 
 
 def _arrays(tensors: tuple[Tensor, ...]) -> list[Any]:

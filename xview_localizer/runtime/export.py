@@ -12,6 +12,8 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass, RemoveUnusedNodesPass
 from torch import Tensor, nn
 
+from xview_localizer.runtime.store import parts_of
+
 # At opset 20, several releases of TensorRT silently read a linear GridSample as nearest.
 OPSET = 18
 _HALF, _SINGLE = ir.DataType.FLOAT16, ir.DataType.FLOAT
@@ -43,7 +45,7 @@ def export_single(out: Path, network: nn.Module, inputs: Sequence[Tensor]) -> No
     for kind, values in (("input", model.graph.inputs), ("output", model.graph.outputs)):
         for number, value in enumerate(values):
             value.name = f"{kind}_{number}"
-    ir.save(model, out)
+    _save(model, out)
 
 
 def export_half(out: Path, single: Path) -> None:
@@ -72,7 +74,12 @@ def export_half(out: Path, single: Path) -> None:
         end.name, result.name = result.name, end.name
     graph.sort()
     RemoveUnusedNodesPass()(model)
-    ir.save(model, out)
+    _save(model, out)
+
+
+def _save(model: ir.Model, out: Path) -> None:
+    """With the weights in a file beside it, which runtimes map into memory rather than copy."""
+    ir.save(model, out, external_data=parts_of(out)[1].name)
 
 
 def _runs_in_half(operator: str, inputs: list[ir.Value]) -> bool:

@@ -26,7 +26,7 @@ _SHAPING_LIBRARIES = "torch", "transformers", "onnxscript"
 
 class Stored(NamedTuple):
     path: Path
-    sha256: str
+    hash: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,14 +50,14 @@ class Graph:
         require_exporter()
         libraries = [version(name) for name in _SHAPING_LIBRARIES if find_spec(name)]
         made_by, doing = [source_digest(), *libraries], f"exporting {self.name}"
-        single = self.file(
-            "fp32.onnx", made_by, doing, "export:export_single", self.network, self.inputs
-        )
+        name = f"{self.name}.{precision}.onnx"
         if precision == "fp32":
-            return single
-        return self.file(
-            "fp16.onnx", made_by, f"{doing} in fp16", "export:export_half", single.path
-        )
+            return self.file(
+                name, made_by, doing, "export:export_single", self.network, self.inputs
+            )
+        single = self.onnx("fp32")
+        key = [*made_by, single.hash]
+        return self.file(name, key, f"{doing} in fp16", "export:export_half", single.path)
 
     def file(
         self, name: str, key: Any, doing: str, maker: str, *arguments: Any, useless: str = ""
@@ -67,18 +67,18 @@ class Graph:
         One whose hash is `useless` is made again all the same.
         """
         path = self.folder / name
-        if (found := self._whole(name, key)) and found.sha256 != useless:
+        if (found := self._whole(name, key)) and found.hash != useless:
             return found
         with self._alone():
-            if (found := self._whole(name, key)) and found.sha256 != useless:
+            if (found := self._whole(name, key)) and found.hash != useless:
                 return found  # which another process has just made
             self.say(doing)
             for abandoned in self.folder.glob(".partial-*"):
                 shutil.rmtree(abandoned, ignore_errors=True)
             with staged(self.folder) as stage:
                 self.helper.run(_make, maker, stage / name, *arguments)
-                made = Stored(path, sha256(stage / name))
-                _write_record(stage, name, key, {"sha256": made.sha256})
+                made = Stored(path, _hash(stage / name))
+                _write_record(stage, name, key, {"hash": made.hash})
         return made
 
     def recall(self, name: str, key: Any) -> dict[str, Any]:
@@ -95,8 +95,8 @@ class Graph:
             _write_record(stage, name, key, values)
 
     def _whole(self, name: str, key: Any) -> Stored | None:
-        path, expected = self.folder / name, self.recall(name, key).get("sha256")
-        whole = expected and path.is_file() and sha256(path) == expected
+        path, expected = self.folder / name, self.recall(name, key).get("hash")
+        whole = expected and _hash(path) == expected
         return Stored(path, str(expected)) if whole else None
 
     @contextmanager
@@ -119,6 +119,15 @@ class Graph:
             yield
         finally:
             lock.release()
+
+
+def parts_of(path: Path) -> tuple[Path, Path]:
+    """A file, and where it keeps its weights if they are not inside it."""
+    return path, path.with_name(f"{path.name}.data")
+
+
+def _hash(path: Path) -> str:
+    return digest(*(sha256(part) if part.is_file() else "" for part in parts_of(path)))
 
 
 def require_exporter() -> None:

@@ -31,15 +31,15 @@ class TensorRt:
     def load(self, graph: Graph, precision: str) -> tuple[Run, str]:
         onnx, name = graph.onnx(precision), f"{precision}-{digest(self.target)}.engine"
         doing = f"building the {precision} engine of {graph.name}, which can take minutes"
-        key = [onnx.sha256, precision, self.target]
+        key = [onnx.hash, precision, self.target]
         made = partial(graph.file, name, key, doing, "tensorrt:build", onnx.path, self._library)
         plan = made()
         try:
             execution = Execution(self._library, plan.path, graph.inputs)
         except UnreadableEngine:  # stale in a way that only TensorRT knows, as after a new driver
-            plan = made(useless=plan.sha256)
+            plan = made(useless=plan.hash)
             execution = Execution(self._library, plan.path, graph.inputs)
-        return CudaGraph(execution.enqueue, execution.inputs), plan.sha256
+        return CudaGraph(execution.enqueue, execution.inputs), plan.hash
 
 
 class UnreadableEngine(ModelError):
