@@ -7,6 +7,7 @@ import numpy as np
 from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
+from xview_localizer.geometry.camera import Camera, Panorama
 from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.geometry.rotation import planar_transform, yaw_quaternion
 
@@ -19,10 +20,13 @@ def serialize(message: Any) -> bytes:
     return bytes(STORE.serialize_cdr(message, message.__msgtype__))
 
 
-def cloud(stamp_ns: int, frame_id: str, points_m: Array) -> Any:
-    data = np.ascontiguousarray(points_m, "<f4").reshape(-1).view(np.uint8)
-    fields = [_make("sensor_msgs/PointField", axis, 4 * k, 7, 1) for k, axis in enumerate("xyz")]
-    layout = 1, len(points_m), fields, False, 12, len(data)
+def cloud(stamp_ns: int, frame_id: str, points: Array) -> Any:
+    """x, y and z in metres and, if there is a fourth column, seconds from the stamp."""
+    data, names = np.ascontiguousarray(points, "<f4").reshape(-1).view(np.uint8), (*"xyz", "time")
+    fields = [
+        _make("sensor_msgs/PointField", names[k], 4 * k, 7, 1) for k in range(points.shape[1])
+    ]
+    layout = 1, len(points), fields, False, 4 * len(fields), len(data)
     return _make("sensor_msgs/PointCloud2", _header(stamp_ns, frame_id), *layout, data, False)
 
 
@@ -30,10 +34,31 @@ def compressed_image(stamp_ns: int, frame_id: str, kind: str, data: Array) -> An
     return _make("sensor_msgs/CompressedImage", _header(stamp_ns, frame_id), kind, data)
 
 
-def camera_info(stamp_ns: int, frame_id: str, width: int, height: int, projection: Array) -> Any:
+def depth(stamp_ns: int, frame_id: str, depth_mm: Array) -> Any:
+    (height, width), data = depth_mm.shape, depth_mm.astype("<u2").reshape(-1).view(np.uint8)
+    layout = height, width, "16UC1", 0, 2 * width
+    return _make("sensor_msgs/Image", _header(stamp_ns, frame_id), *layout, data)
+
+
+def camera_info_of(stamp_ns: int, frame_id: str, camera: Camera) -> Any:
+    size, projection = (camera.width, camera.height), np.zeros((3, 4))
+    if isinstance(camera, Panorama):
+        return camera_info(stamp_ns, frame_id, *size, projection, "equirectangular")
+    projection[:, :3] = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
+    return camera_info(stamp_ns, frame_id, *size, projection)
+
+
+def camera_info(
+    stamp_ns: int,
+    frame_id: str,
+    width: int,
+    height: int,
+    projection: Array,
+    model: str = "plumb_bob",
+) -> Any:
     """Of a camera without distortion, from its 3 x 4 projection."""
     lens = (
-        "plumb_bob",
+        model,
         np.zeros(5),
         projection[:, :3].ravel(),
         np.eye(3).ravel(),

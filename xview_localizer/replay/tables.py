@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from xview_localizer.errors import InputError
 from xview_localizer.geometry.geodesy import GeoPose
 from xview_localizer.geometry.pose import Array
 
+Ranges = Mapping[str, tuple[float, float]]
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # and not a spreadsheet's error, such as #REF!
 POSE_COLUMNS = ("stamp_ns", "lat", "lon", "yaw_deg")
 _POSE_RANGES = {"lat": (-90.0, 90.0), "lon": (-180.0, 180.0), "yaw_deg": (-1e5, 1e5)}
 
@@ -45,14 +48,37 @@ def read_priors(path: Path) -> list[Prior]:
     return [Prior(stamp_ns, GeoPose(*v[:3]), *v[3:]) for stamp_ns, v in _read(path, ranges)]
 
 
-def _read(path: Path, ranges: Mapping[str, tuple[float, float]]) -> list[tuple[int, list[float]]]:
-    """Columns come in any order and case, after any title lines, split by , ; or a tab."""
+def read_route(path: Path) -> Array:
+    """(N, 2) latitudes and longitudes, in the file's order."""
+    ranges = {name: _POSE_RANGES[name] for name in ("lat", "lon")}
+    return np.array([_numbers(*row, ranges) for row in _rows(path, list(ranges))])
+
+
+def _read(path: Path, ranges: Ranges) -> list[tuple[int, list[float]]]:
+    table = []
+    for where, cells in _rows(path, ["stamp_ns", *ranges]):
+        stamp = cells["stamp_ns"].removesuffix(".0")
+        if not (stamp.isdecimal() and len(stamp) < 20):
+            raise InputError(f"{where}: stamp_ns is {stamp!r}; give whole nanoseconds")
+        table.append((int(stamp), _numbers(where, cells, ranges)))
+    return table
+
+
+def _numbers(where: str, cells: Mapping[str, str], ranges: Ranges) -> list[float]:
+    return [_number(cells[name], f"{where}: {name}", *ranges[name]) for name in ranges]
+
+
+def _rows(path: Path, names: list[str]) -> list[tuple[str, dict[str, str]]]:
+    """Where each is, and its cells.
+
+    Columns come in any order and case, after any title lines, split by , ; or a tab.
+    """
     try:
         lines = path.read_text("utf-8-sig", errors="replace").splitlines()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
-    names = ["stamp_ns", *ranges]
-    top = next((n for n, line in enumerate(lines) if "stamp_ns" in line.lower()), 0)
+    heading = re.compile(rf"(^|[,;\t])\W*{names[0]}\W*([,;\t]|$)", re.IGNORECASE)
+    top = next((n for n, line in enumerate(lines) if heading.search(line)), 0)
     delimiter = max(",;\t", key="".join(lines[top : top + 1]).count)
     try:
         header, *rows = csv.reader(lines[top:] or [""], delimiter=delimiter, skipinitialspace=True)
@@ -66,17 +92,13 @@ def _read(path: Path, ranges: Mapping[str, tuple[float, float]]) -> list[tuple[i
         )
     table = []
     for number, row in enumerate(rows, top + 2):
-        if not "".join(row).strip() or row[0].startswith("#"):
+        if not "".join(row).strip() or _COMMENT.match(row[0]):
             continue
         where = f"{path}, line {number}"
         if any(row[len(header) :]):
             raise InputError(f"{where} has more cells than the header; write decimals with a point")
         cells = dict.fromkeys(names, "") | dict(zip(header, map(str.strip, row), strict=False))
-        cells["stamp_ns"] = cells["stamp_ns"].removesuffix(".0")
-        if not (cells["stamp_ns"].isdecimal() and len(cells["stamp_ns"]) < 20):
-            raise InputError(f"{where}: stamp_ns is {cells['stamp_ns']!r}; give whole nanoseconds")
-        values = [_number(cells[name], f"{where}: {name}", *ranges[name]) for name in ranges]
-        table.append((int(cells["stamp_ns"]), values))
+        table.append((where, cells))
     if not table:
         raise InputError(f"{path} has no rows below its header; add at least one")
     return table

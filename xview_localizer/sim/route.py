@@ -1,13 +1,15 @@
-"""A random way along a map's roads."""
+"""The way that a simulated vehicle takes: at random along a map's roads, or as it is told."""
 
 from collections import defaultdict
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from xview_localizer.errors import InputError
 from xview_localizer.geometry.pose import Array
 
 _STEP_M, _CORNER_M, _LANE_M = 0.25, 4.0, 1.3
+_JITTER_M, _SHORTEST_M = 1.0, 10.0
 
 
 def random_route(roads_m: Array, along_m: Array, rng: np.random.Generator) -> Array:
@@ -24,14 +26,36 @@ def random_route(roads_m: Array, along_m: Array, rng: np.random.Generator) -> Ar
         way.append(onward[rng.integers(len(onward))])
         distance_m.append(distance_m[-1] + abs(way[-1] - way[-2]))
 
-    steps_m = np.arange(distance_m[0], distance_m[-1], _STEP_M)
-    line = gaussian_filter1d(
-        np.interp(steps_m, distance_m, way), _CORNER_M / _STEP_M, mode="nearest"
-    )
+    line = _rounded(way, distance_m, _CORNER_M)
     line -= 1j * _LANE_M * np.exp(1j * np.angle(np.gradient(line)))
-    yaw_rad = np.unwrap(np.angle(np.gradient(line)))
-    # Rounding shortens the line, so it is measured again.
-    steps_m = steps_m[0] + np.r_[0, np.abs(np.diff(line)).cumsum()]
-    return np.column_stack(
-        [np.interp(along_m, steps_m, v) for v in (line.real, line.imag, yaw_rad)]
-    )
+    return _poses(line, along_m - distance_m[0])
+
+
+def given_route(points_m: Array, along_m: Array) -> Array:
+    """As `random_route`, but only as far as the points go."""
+    way = [complex(*points_m[0])]
+    for point in points_m @ (1, 1j):
+        if abs(point - way[-1]) > _JITTER_M:  # where the vehicle stood, its heading would be noise
+            way.append(point)
+    distance_m = _measured(np.array(way))
+    if distance_m[-1] < _SHORTEST_M:
+        raise InputError(
+            f"the route is {distance_m[-1]:.0f} m long; give {_SHORTEST_M:.0f} m or more"
+        )
+    line = _rounded(way, distance_m, _JITTER_M)
+    return _poses(line, along_m[along_m <= _measured(line)[-1]])
+
+
+def _rounded(way: list[complex], distance_m: list[float] | Array, corner_m: float) -> Array:
+    line = np.interp(np.arange(distance_m[0], distance_m[-1], _STEP_M), distance_m, way)
+    return np.asarray(gaussian_filter1d(line, corner_m / _STEP_M, mode="nearest"))
+
+
+def _measured(line: Array) -> Array:
+    return np.asarray(np.r_[0, np.abs(np.diff(line)).cumsum()])
+
+
+def _poses(line: Array, along_m: Array) -> Array:
+    """Rounding shortens a line, so it is measured again."""
+    parts = line.real, line.imag, np.unwrap(np.angle(np.gradient(line)))
+    return np.column_stack([np.interp(along_m, _measured(line), part) for part in parts])

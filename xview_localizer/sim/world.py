@@ -1,14 +1,18 @@
 """What really stands in a mapped place, and what a LiDAR sees of it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.maps.patch import MapPatch
 
 _LAYERS = 8  # a ray is followed over or under this many things
+_CLEARANCE_M = 1.2
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,18 @@ class Lidar:
     field_deg: float = 360.0
     range_m: float = 70.0
     height_m: float = 1.9
+    sweep_s: float = 0.0  # how long a turn takes, with the stamp at its middle
+
+    def seconds_at(self, bearing_rad: Array) -> Array:
+        return bearing_rad / math.tau * self.sweep_s
+
+
+class Thing(NamedTuple):
+    outline_m: Array  # closed, and anticlockwise unless it is a courtyard
+    bottom_m: float
+    top_m: float
+    depth_m: float  # how far a ray may go into it, as into foliage
+    kind: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +45,16 @@ class World:
     edges_m: Array  # (N, 2, 2)
     bottom_m: Array
     top_m: Array
-    depth_m: Array  # how far a ray may go into it, as into foliage
+    depth_m: Array
+    things: tuple[Thing, ...] = ()
+
+    @classmethod
+    def of(cls, things: Sequence[Thing]) -> "World":
+        edges = [np.stack([thing.outline_m[:-1], thing.outline_m[1:]], 1) for thing in things]
+        sizes = np.reshape([thing[1:4] for thing in things], (-1, 3))
+        panels = np.concatenate([np.empty((0, 2, 2)), *edges])
+        bottom_m, top_m, depth_m = np.repeat(sizes, [len(each) for each in edges], 0).T
+        return cls(panels, bottom_m, top_m, depth_m, tuple(things))
 
     @classmethod
     def like(cls, patch: MapPatch, rng: np.random.Generator, wrong: float = 0.1) -> "World":
@@ -41,18 +66,58 @@ class World:
                 continue
             error = rng.normal(0, (2.5, 2.5, 0.1) if is_wrong else (0.25, 0.25, 0.01))
             placed = Pose2.of(np.r_[middle_m, 0] + error).apply(ring - middle_m)
-            things.append((placed, 0.0, rng.uniform(5, 14), 0.0))
+            things.append(Thing(placed, 0.0, rng.uniform(5, 14), 0.0, "building"))
         for start_m, end_m in patch.roads:
             span = complex(*(end_m - start_m))
             street = Pose2.of(np.r_[start_m, np.angle(span)])
-            for along_m in np.arange(10, abs(span) - 10, 7.0):
+            spots_m = np.arange(10, abs(span) - 10, 7.0)
+            if 7 < abs(span) <= 20:  # as most of a real map's stretches are
+                spots_m = np.array([abs(span) / 2])
+            for along_m in spots_m:
                 for side in (-1, 1):
                     things += _kerbside(street @ Pose2(along_m, 0, 0), side, rng)
-        rows = [(line[k : k + 2], *rest) for line, *rest in things for k in range(len(line) - 1)]
-        return cls(*map(np.array, zip(*rows, strict=True)))
+        return cls.of(things)
 
-    def scan(self, lidar: Lidar, pose: Pose2, rng: np.random.Generator) -> Array:
-        """(N, 3) returns in the frame of a level LiDAR above `pose`."""
+    def with_unmapped(self, patch: MapPatch, share: float, rng: np.random.Generator) -> "World":
+        """More buildings, as a share of the map's, in whatever room there is beside its roads."""
+        roads, outlines = shapely.linestrings(patch.roads), shapely.linestrings(self.edges_m)
+        built = [shapely.Polygon(ring) for ring in patch.rings]
+        taken = shapely.STRtree([*shapely.buffer(roads, 6.5), *outlines, *built])
+        wanted, added = round(share * len(patch.rings)), list[Thing]()
+        for start_m, end_m in rng.choice(patch.roads, 40 * wanted):
+            street = Pose2.of(
+                np.r_[
+                    start_m + rng.random() * (end_m - start_m),
+                    np.angle(complex(*(end_m - start_m))),
+                ]
+            )
+            outline_m = _box(
+                street, rng.choice([-1, 1]) * rng.uniform(10, 35), *rng.uniform(4, 10, 2)
+            )
+            if (
+                len(added) < wanted
+                and not taken.query(shapely.Polygon(outline_m), "intersects").size
+            ):
+                added.append(Thing(outline_m, 0.0, rng.uniform(2.5, 8), 0.0, "building"))
+        return World.of([*self.things, *added])
+
+    def along(self, way: shapely.LineString, reach_m: float) -> "World":
+        """What is within reach of a way, but for whatever the vehicle would drive through."""
+        apart_m = shapely.distance(way, [shapely.LineString(t.outline_m) for t in self.things])
+        placed = zip(self.things, apart_m, strict=True)
+        return World.of([t for t, m in placed if m < reach_m and (m > _CLEARANCE_M or t.bottom_m)])
+
+    def scan(
+        self,
+        lidar: Lidar,
+        pose: Pose2,
+        rng: np.random.Generator,
+        twist: Sequence[float] = (0, 0, 0),
+    ) -> Array:
+        """(N, 3) returns of a level LiDAR above `pose`, each in the frame that it was in just then.
+
+        `twist` is its speed ahead and to the left, and its rate of turn.
+        """
         bearing_rad = np.radians(np.linspace(-0.5, 0.5, lidar.columns, False) * lidar.field_deg)
         slope = np.tan(np.radians(np.linspace(lidar.lowest_deg, lidar.highest_deg, lidar.beams)))
         ray = np.exp(1j * bearing_rad)
@@ -61,7 +126,9 @@ class World:
             np.minimum(abs(start), abs(end)) < lidar.range_m + abs(end - start) / 2
         )
         # Turned so that each ray is the real axis, an edge is hit where it crosses that axis.
-        start, end = start[near] / ray[:, None], end[near] / ray[:, None]
+        seconds = lidar.seconds_at(bearing_rad)[:, None]
+        origin, aim = complex(*twist[:2]) * seconds, ray[:, None] * np.exp(1j * twist[2] * seconds)
+        start, end = (start[near] - origin) / aim, (end[near] - origin) / aim
         crosses = start.imag * end.imag < 0
         hit_m = (start.conj() * end).imag / np.where(crosses, end.imag - start.imag, 1)
         hit_m = np.where(crosses & (hit_m > 0), hit_m, math.inf)
@@ -80,21 +147,24 @@ class World:
         return np.asarray(range_m[:, None] * np.c_[ray.real[column], ray.imag[column], slope[beam]])
 
 
-def _kerbside(
-    road: Pose2, side: int, rng: np.random.Generator
-) -> list[tuple[Array, float, float, float]]:
+def _box(road: Pose2, offset_m: float, length_m: float, width_m: float) -> Array:
+    corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]]) * (length_m, width_m)
+    return (road @ Pose2(0, offset_m, 0)).apply(corners / 2)
+
+
+def _kerbside(road: Pose2, side: int, rng: np.random.Generator) -> list[Thing]:
     """A parked car or van, a tree, a garden wall or a hedge, none of which is on the map."""
 
     def box(offset_m: float, length_m: float, width_m: float) -> Array:
-        corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]]) * (length_m, width_m)
-        return (road @ Pose2(0, side * offset_m, 0)).apply(corners / 2)
+        return _box(road, side * offset_m, length_m, width_m)
 
+    trunk = Thing(box(6.0, 0.3, 0.3), 0.0, 2.5, 0.0, "trunk")
     kinds = [
-        [(box(4.2, 4.4, 1.8), 0.0, 1.5, 0.0)],
-        [(box(4.3, 5.8, 2.0), 0.0, 2.5, 0.0)],
-        [(box(6.0, 0.3, 0.3), 0.0, 2.5, 0.0), (box(6.0, 4.0, 4.0), 2.5, 8.0, 3.0)],
-        [(box(6.3, 7.0, 0.2), 0.0, rng.uniform(1.0, 2.1), 0.0)],
-        [(box(6.5, 7.0, 1.0), 0.0, rng.uniform(1.2, 2.6), 0.8)],
+        [Thing(box(4.2, 4.4, 1.8), 0.0, 1.5, 0.0, "vehicle")],
+        [Thing(box(4.3, 5.8, 2.0), 0.0, 2.5, 0.0, "vehicle")],
+        [trunk, Thing(box(6.0, 4.0, 4.0), 2.5, 8.0, 3.0, "crown")],
+        [Thing(box(6.3, 7.0, 0.2), 0.0, rng.uniform(1.0, 2.1), 0.0, "wall")],
+        [Thing(box(6.5, 7.0, 1.0), 0.0, rng.uniform(1.2, 2.6), 0.8, "hedge")],
         [],
     ]
     return kinds[rng.choice(len(kinds), p=[0.25, 0.04, 0.12, 0.08, 0.08, 0.43])]

@@ -1,0 +1,103 @@
+"""`xview simulate`."""
+
+import json
+import shlex
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from xview_localizer.cli.drives import Folder
+from xview_localizer.cli.maps import open_maps
+from xview_localizer.cli.progress import bar
+from xview_localizer.errors import ConfigError
+from xview_localizer.files import staged
+
+Rig = Literal["none", "pinhole", "ring", "panorama"]
+Degradation = Literal["rain", "snow", "fog", "night", "overexposed", "underexposed", "blur"]
+_WRITTEN = "drive.mcap", "reference.csv", "aerial.tif", "scenario.json"
+
+
+def simulate(
+    out: Folder,
+    osm: Annotated[
+        Path | None, Option("--map", help="An OSM file or pack. Without one, a town is made up.")
+    ] = None,
+    route: Annotated[
+        Path | None, Option(help="A CSV of lat and lon to follow. Without one, turns are random.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="Chooses the town, the light and all errors.")] = 0,
+    duration: Annotated[
+        float, Option(min=1, max=3600, help="In seconds, unless the route ends sooner.")
+    ] = 60,
+    speed: Annotated[float, Option(min=0.1, max=40, help="In m/s.")] = 9,
+    camera: Annotated[Rig, Option(help="With none, no aerial image is drawn either.")] = "pinhole",
+    degradation: Annotated[Degradation | None, Option(help="Of the cameras' pictures.")] = None,
+    beams: Annotated[int, Option(min=16, max=128, help="Of the LiDAR.")] = 32,
+    gnss_error: Annotated[float, Option(min=0.01, max=200, help="Its typical length, in m.")] = 22,
+) -> None:
+    """Record a simulated drive, with its true poses and an aerial image."""
+    from xview_localizer.maps.pack import MapPack
+    from xview_localizer.maps.sources import needed_maps
+    from xview_localizer.replay.tables import read_route
+    from xview_localizer.sim.aerial import write_aerial
+    from xview_localizer.sim.drive import Drive, Scenario
+    from xview_localizer.sim.recorder import write_bag
+    from xview_localizer.sim.town import write_town
+    from xview_localizer.sim.world import Lidar
+
+    if route and not osm:
+        raise ConfigError("a route needs the map that it runs through; give that with --map")
+    _require_ours(out, names := [*_WRITTEN, *([] if osm else ["map.osm"])], [osm, route])
+    lidar = Lidar(beams=beams, columns=720 if beams <= 32 else 1440, sweep_s=0.1)
+    scenario = Scenario(
+        *(seed, duration, speed, gnss_error),
+        unmapped_buildings=0.05,
+        lidar=lidar,
+        rig=camera,
+        degradation=degradation or "",
+    )
+    path = read_route(route) if route else None
+    with staged(out) as stage:
+        if not osm:
+            write_town(stage / "map.osm", seed)
+        (pack,) = needed_maps(open_maps([osm or stage / "map.osm"]), ["osm"], "simulate")
+        assert isinstance(pack, MapPack)
+        drive = Drive(pack, scenario, path)
+        if drive.cameras:
+            with bar("Drawing the aerial image") as progress:
+                write_aerial(
+                    stage / "aerial.tif", drive.from_above, drive.frame, drive.area, progress
+                )
+        with bar("Driving") as progress:
+            write_bag(stage / "drive.mcap", drive.records(progress))
+        drive.write_reference(stage / "reference.csv")
+        (stage / "scenario.json").write_text(
+            json.dumps(asdict(scenario) | {"files": names}, indent=2) + "\n"
+        )
+        if not drive.cameras:
+            (out / "aerial.tif").unlink(missing_ok=True)  # it would show an earlier run's world
+    inputs = (
+        out / "drive.mcap",
+        "--map",
+        osm or out / "map.osm",
+        "--reference",
+        out / "reference.csv",
+    )
+    print(f"Simulated {(drive.stamps_ns[-1] - drive.stamps_ns[0]) / 1e9:.0f} s. Localize it with:")
+    print(shlex.join(map(str, ("xview", "replay", *inputs, "--out", out / "run"))))
+    if len(drive.cameras) > 1:
+        topics = ",".join(each.image_topic for each in drive.cameras)
+        print(f"For a camera method, add --image-topic {topics}")
+
+
+def _require_ours(out: Path, names: list[str], inputs: list[Path | None]) -> None:
+    """Real maps and references go by these names too, so only an earlier run's are replaced."""
+    given, earlier = [each.resolve() for each in inputs if each], []
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        earlier = list(json.loads((out / "scenario.json").read_bytes())["files"])
+    for path in (out / name for name in names):
+        if path.resolve() in given or (path.exists() and path.name not in earlier):
+            raise ConfigError(f"--out would overwrite {path}; name another folder")
