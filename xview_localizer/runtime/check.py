@@ -15,7 +15,7 @@ from xview_localizer.runtime.pytorch import TorchCpu
 from xview_localizer.runtime.store import Graph, digest
 
 _LEAST_SINGLE, _LEAST_REDUCED = 0.9999, 0.999
-_LEAST_CONTRAST = 0.05
+_LEAST_CONTRAST = 0.02  # five grey levels, which even a night scene has
 _TIMED_RUNS, _TIMING_S = 10, 0.3
 
 

@@ -120,8 +120,10 @@ class Loc2Matcher(LearnedMatcher):
     def _ground(self, frame: Frame, turn_rad: float) -> _Ground:
         virtual = VirtualCamera.at(frame.views[0], self.settings.lens, turn_rad)
         image = render(frame.views, virtual, self.runtime.device)
-        descriptors = self.describe_ground(image)[0][0]
         depth = self.depth.at(frame, virtual, image, PATCH_PX)
+        descriptors = self.describe_ground(image)[0][
+            0
+        ]  # after the uploads, which would wait for it
         if not self.depth.metric:
             depth = depth * _TYPICAL_DEPTH_M / depth.nanmedian()
         points, valid = cells.lift(depth, virtual.camera, self.settings.max_depth_m)

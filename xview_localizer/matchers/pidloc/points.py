@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from xview_localizer.geometry.camera import in_picture
 from xview_localizer.matchers.learned.depth import DepthSource, unhidden
 from xview_localizer.matchers.learned.views import VirtualCamera, rays_of, seen
 from xview_localizer.matchers.pidloc.settings import Settings
@@ -43,7 +44,7 @@ def choose_points(
     kept = (
         kept & (places_m.norm(dim=1) < settings.max_range_m) & seen(frame.views, virtual, optical_m)
     )
-    kept = _first_in_voxel(optical_m, kept)
+    kept = _first_in_voxel(optical_m, kept & in_picture(camera, pixels))
 
     from_left, count = pixels[:, 0].masked_fill(~kept, torch.inf).argsort(stable=True), kept.sum()
     rank = torch.arange(settings.points, device=device)
