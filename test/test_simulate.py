@@ -17,12 +17,14 @@ from xview_localizer.geometry.camera import Panorama, pixel_grid
 from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.maps.imagery import cut_tile
-from xview_localizer.maps.patch import cut_patch
+from xview_localizer.maps.patch import MapPatch, cut_patch
 from xview_localizer.maps.sources import open_map
 from xview_localizer.sensors.degrade import DEGRADATIONS, degraded
 from xview_localizer.sim.cameras import RIGS
 from xview_localizer.sim.drive import Drive, Scenario
 from xview_localizer.sim.recorder import write_bag
+from xview_localizer.sim.route import random_route
+from xview_localizer.sim.scenery import Mesh, standing
 from xview_localizer.sim.town import write_ways
 from xview_localizer.sim.world import Lidar, Thing, World
 
@@ -145,6 +147,8 @@ def test_a_real_route_is_followed_through_a_real_map(command, shared, karlsruhe,
         ("lat,lon\n45,-30\n45.00001,-30", "the route is 1 m long"),
         ("lat,lon\n49,8\n49.001,8", "outside the map"),
         ("lat,lon\n# a comment\n#REF!,-30", "line 3: lat is '#REF!'"),
+        ("lat,lon\n45,-30\n0,0", "point 2 is kilometres from the last"),
+        ("lat,lon\n45,-30\n45.001,-30\n45,-30", "doubles back at its point 3"),
         ("x,y\n1,2", "lacks the column lat"),
     ],
 )
@@ -163,8 +167,33 @@ def test_a_bare_road_is_enough_and_no_file_of_the_users_is_replaced(command, tmp
     assert not command("simulate", *brief, "--map", tmp_path / "map.osm")
     assert not command("simulate", *brief, "--map", tmp_path / "map.osm", "--camera", "none")
     assert not (tmp_path / "aerial.tif").exists()
-    assert "would overwrite" in command("simulate", *brief)
+    (tmp_path / "aerial.tif").write_text("the user's own")
+    assert not command("simulate", *brief, "--map", tmp_path / "map.osm", "--camera", "none")
+    for options in ((), ("--map", tmp_path / "map.osm")):
+        assert "would overwrite" in command("simulate", *brief, *options)
+    assert (tmp_path / "aerial.tif").read_text() == "the user's own"
     assert (tmp_path / "map.osm").read_bytes() == before
+
+
+@pytest.mark.parametrize("loop", [True, False])
+def test_dead_ends_never_make_the_vehicle_spin(loop):
+    corners = np.array([[0.0, 0], [60, 0], [60, 60], [0, 60], [0, 0]])
+    roads_m = np.stack([corners[:-1], corners[1:]], 1)[: 4 if loop else 2]
+    roads_m = np.r_[roads_m, [[[60, 0], [90, -20]]]]
+    poses = random_route(roads_m, np.arange(0, 1500, 0.25), np.random.default_rng(0))
+    assert np.abs(np.diff(poses[:, 2])).max() < 0.25 / 2  # a turning radius of 2 m or more
+    assert (poses[:, 0].max() < 70) == loop
+
+
+def test_a_courtyard_moves_with_its_building_and_has_no_roof():
+    square = np.array([[-1.0, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]])
+    rings, none = [20 * square, 12 * square[::-1], 3 * square], np.empty((0, 2, 2))
+    rng = np.random.default_rng(0)
+    block, shed = World.like(MapPatch((0, 0), 50, rings, none, none), rng, wrong=0).things
+    assert block.courtyards_m[0][:-1].mean(0) == pytest.approx(block.outline_m[:-1].mean(0))
+    corners_m = Mesh.joined(*standing([block, shed], rng)).corners_m
+    roofs = shapely.polygons(corners_m[corners_m[..., 2].min(1) > 0, :, :2])
+    assert shapely.area(roofs).sum() == pytest.approx(40**2 - 24**2 + 6**2)
 
 
 def test_the_same_seed_gives_the_same_pictures(town):

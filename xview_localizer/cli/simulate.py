@@ -13,11 +13,11 @@ from xview_localizer.cli.drives import Folder
 from xview_localizer.cli.maps import open_maps
 from xview_localizer.cli.progress import bar
 from xview_localizer.errors import ConfigError
-from xview_localizer.files import staged
+from xview_localizer.files import sha256, staged
 
 Rig = Literal["none", "pinhole", "ring", "panorama"]
 Degradation = Literal["rain", "snow", "fog", "night", "overexposed", "underexposed", "blur"]
-_WRITTEN = "drive.mcap", "reference.csv", "aerial.tif", "scenario.json"
+_WRITTEN = "drive.mcap", "reference.csv", "scenario.json"
 
 
 def simulate(
@@ -50,7 +50,13 @@ def simulate(
 
     if route and not osm:
         raise ConfigError("a route needs the map that it runs through; give that with --map")
-    _require_ours(out, names := [*_WRITTEN, *([] if osm else ["map.osm"])], [osm, route])
+    earlier = _earlier_results(out)
+    names = [*_WRITTEN, *["aerial.tif"] * (camera != "none"), *["map.osm"] * (not osm)]
+    inputs = [each.resolve() for each in (osm, route) if each]
+    for file in (out / name for name in names):
+        # Real maps and references go by these names too.
+        if file.resolve() in inputs or (file.exists() and file.name not in earlier):
+            raise ConfigError(f"--out would overwrite {file}; name another folder")
     lidar = Lidar(beams=beams, columns=720 if beams <= 32 else 1440, sweep_s=0.1)
     scenario = Scenario(
         *(seed, duration, speed, gnss_error),
@@ -74,30 +80,31 @@ def simulate(
         with bar("Driving") as progress:
             write_bag(stage / "drive.mcap", drive.records(progress))
         drive.write_reference(stage / "reference.csv")
-        (stage / "scenario.json").write_text(
-            json.dumps(asdict(scenario) | {"files": names}, indent=2) + "\n"
-        )
-        if not drive.cameras:
-            (out / "aerial.tif").unlink(missing_ok=True)  # it would show an earlier run's world
-    inputs = (
-        out / "drive.mcap",
-        "--map",
-        osm or out / "map.osm",
-        "--reference",
-        out / "reference.csv",
-    )
+        files = {file.name: sha256(file) for file in sorted(stage.iterdir())}
+        record = json.dumps(asdict(scenario) | {"files": files}, indent=2)
+        (stage / "scenario.json").write_text(record + "\n")
+    if "aerial.tif" in earlier - files.keys():
+        (out / "aerial.tif").unlink()  # it shows an earlier run's world
+
+    def quoted(path: Path) -> str:
+        return shlex.quote(str(path))
+
     print(f"Simulated {(drive.stamps_ns[-1] - drive.stamps_ns[0]) / 1e9:.0f} s. Localize it with:")
-    print(shlex.join(map(str, ("xview", "replay", *inputs, "--out", out / "run"))))
-    if len(drive.cameras) > 1:
-        topics = ",".join(each.image_topic for each in drive.cameras)
-        print(f"For a camera method, add --image-topic {topics}")
+    print(
+        f"xview replay {quoted(out / 'drive.mcap')} --map {quoted(osm or out / 'map.osm')} "
+        f"--reference {quoted(out / 'reference.csv')} --out {quoted(out / 'run')}"
+    )
+    if drive.cameras:
+        ring = f" --image-topic {','.join(each.image_topic for each in drive.cameras)}"
+        options = f"--map {quoted(out / 'aerial.tif')}{ring if drive.cameras[1:] else ''}"
+        print(f"For a camera method, add --method, --model and {options}")
 
 
-def _require_ours(out: Path, names: list[str], inputs: list[Path | None]) -> None:
-    """Real maps and references go by these names too, so only an earlier run's are replaced."""
-    given, earlier = [each.resolve() for each in inputs if each], []
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        earlier = list(json.loads((out / "scenario.json").read_bytes())["files"])
-    for path in (out / name for name in names):
-        if path.resolve() in given or (path.exists() and path.name not in earlier):
-            raise ConfigError(f"--out would overwrite {path}; name another folder")
+def _earlier_results(out: Path) -> set[str]:
+    """The files here that an earlier run wrote, and that nobody has changed since."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        files = json.loads((out / "scenario.json").read_bytes())["files"]
+        found = [name for name in (*_WRITTEN, "aerial.tif", "map.osm") if name in files]
+        kept = {n for n in found if (out / n).is_file() and sha256(out / n) == files[n]}
+        return kept | {"scenario.json"}
+    return set()

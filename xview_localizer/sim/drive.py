@@ -28,6 +28,7 @@ from xview_localizer.sim.world import Lidar, World
 START_NS = 1_800_000_000 * 10**9
 _TICK_NS = 20_000_000
 _TICK_S = _TICK_NS / 1e9
+_WORLD_M = 1000.0  # each way from the middle of a larger map, for a random drive
 _SEEN_M = 170.0  # from the way: a search's radius, and then half of a tile
 _TICKS_PER_SCAN, _TICKS_PER_FIX = 10, 50
 _BASE_FROM_LIDAR, _BASE_FROM_ANTENNA = Pose2(1.2, 0.0, 0.2), Pose2(-0.4, 0.3, 0.0)
@@ -56,7 +57,7 @@ class Drive:
         told = None if route is None else given_route(self.frame.to_xy(*route.T), along_m)
         patch = _surroundings(pack, self.frame, told)
         world = World.like(patch, rng, scenario.wrong_buildings)
-        poses = random_route(patch.roads, along_m, rng) if told is None else told
+        poses = random_route(_open_roads(pack, patch), along_m, rng) if told is None else told
         self.poses = [Pose2.of(row) for row in poses]
         self.stamps_ns = (START_NS + np.arange(len(poses)) * _TICK_NS).tolist()
 
@@ -127,7 +128,7 @@ class Drive:
 
 def _surroundings(pack: MapPack, frame: LocalFrame, poses: Array | None) -> MapPatch:
     """Of these poses, or else of the map's middle."""
-    centre_m, half_m = np.zeros(2), min(max(pack.info.bounds.size_m) / 2, 1000)
+    centre_m, half_m = np.zeros(2), min(max(pack.info.bounds.size_m) / 2, _WORLD_M)
     if poses is not None:
         low_m, high_m = poses[:, :2].min(0), poses[:, :2].max(0)
         for corner_m in (low_m, high_m):
@@ -139,3 +140,10 @@ def _surroundings(pack: MapPack, frame: LocalFrame, poses: Array | None) -> MapP
         where = "its middle" if poses is None else "the route"
         raise MapError(f"{pack.info.source} has no road near {where}; give another map or route")
     return patch
+
+
+def _open_roads(pack: MapPack, patch: MapPatch) -> Array:
+    """Those from which nothing is seen that the map has and the patch lacks."""
+    inner = (np.abs(patch.roads) < patch.half_size_m - _SEEN_M).all((1, 2))
+    is_cut = max(pack.info.bounds.size_m) / 2 > patch.half_size_m
+    return np.asarray(patch.roads[inner] if is_cut and inner.any() else patch.roads)

@@ -47,10 +47,7 @@ class Mesh(NamedTuple):
 
 def standing(things: Sequence[Thing], rng: np.random.Generator) -> Iterator[Mesh]:
     """A roof's colour says nothing of its walls', and neither is on any map."""
-    shapes = shapely.make_valid([shapely.Polygon(thing.outline_m) for thing in things])
-    hollow = [not shapely.is_ccw(shapely.LinearRing(thing.outline_m)) for thing in things]
-    courtyards = shapely.union_all(shapes[np.array(hollow, bool)])
-    for thing, shape in zip(things, shapes, strict=True):
+    for thing in things:
         colour, top = (_picked(each, rng) for each in (_COLOURS[thing.kind], _ROOFS))
         if thing.kind == "crown":
             yield Mesh.of(_crown(thing, rng), colour, Surface.LEAVES)
@@ -58,12 +55,12 @@ def standing(things: Sequence[Thing], rng: np.random.Generator) -> Iterator[Mesh
         surface = {"building": Surface.FACADE, "hedge": Surface.LEAVES}.get(
             thing.kind, Surface.PLAIN
         )
-        rings = [_at_height(thing.outline_m, z_m) for z_m in (thing.bottom_m, thing.top_m)]
-        yield Mesh.of(_skin(np.array(rings)), colour, surface)
-        if thing.kind == "building":
-            yield Mesh.of(_flat(shape - courtyards, thing.top_m), top, Surface.PLAIN)
-        else:
-            yield Mesh.of(_flat(shape, thing.top_m), colour, surface)
+        for ring_m in (thing.outline_m, *thing.courtyards_m):
+            rings_m = [_at_height(ring_m, z_m) for z_m in (thing.bottom_m, thing.top_m)]
+            yield Mesh.of(_skin(np.array(rings_m)), colour, surface)
+        lid = _flat(shapely.Polygon(thing.outline_m, thing.courtyards_m).buffer(0), thing.top_m)
+        is_roof = thing.kind == "building"
+        yield Mesh.of(lid, top, Surface.PLAIN) if is_roof else Mesh.of(lid, colour, surface)
 
 
 def ground(

@@ -31,11 +31,17 @@ class Lidar:
 
 
 class Thing(NamedTuple):
-    outline_m: Array  # closed, and anticlockwise unless it is a courtyard
+    outline_m: Array  # closed
     bottom_m: float
     top_m: float
     depth_m: float  # how far a ray may go into it, as into foliage
     kind: str
+    courtyards_m: tuple[Array, ...] = ()
+
+    @property
+    def edges_m(self) -> Array:
+        rings = self.outline_m, *self.courtyards_m
+        return np.concatenate([np.stack([ring[:-1], ring[1:]], 1) for ring in rings])
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +56,7 @@ class World:
 
     @classmethod
     def of(cls, things: Sequence[Thing]) -> "World":
-        edges = [np.stack([thing.outline_m[:-1], thing.outline_m[1:]], 1) for thing in things]
+        edges = [thing.edges_m for thing in things]
         sizes = np.reshape([thing[1:4] for thing in things], (-1, 3))
         panels = np.concatenate([np.empty((0, 2, 2)), *edges])
         bottom_m, top_m, depth_m = np.repeat(sizes, [len(each) for each in edges], 0).T
@@ -60,13 +66,14 @@ class World:
     def like(cls, patch: MapPatch, rng: np.random.Generator, wrong: float = 0.1) -> "World":
         """The map's buildings a little out of place, some gone or rebuilt, and clutter."""
         things = []
-        for ring in patch.rings:
+        for ring, *courtyards in _blocks(patch.rings):
             is_wrong, middle_m = rng.random() < wrong, ring.mean(0)
             if is_wrong and rng.random() < 0.5:
                 continue
             error = rng.normal(0, (2.5, 2.5, 0.1) if is_wrong else (0.25, 0.25, 0.01))
-            placed = Pose2.of(np.r_[middle_m, 0] + error).apply(ring - middle_m)
-            things.append(Thing(placed, 0.0, rng.uniform(5, 14), 0.0, "building"))
+            place = Pose2.of(np.r_[middle_m, 0] + error)
+            outer, *inner = (place.apply(each - middle_m) for each in (ring, *courtyards))
+            things.append(Thing(outer, 0.0, rng.uniform(5, 14), 0.0, "building", tuple(inner)))
         for start_m, end_m in patch.roads:
             span = complex(*(end_m - start_m))
             street = Pose2.of(np.r_[start_m, np.angle(span)])
@@ -145,6 +152,16 @@ class World:
         column, beam = np.nonzero(range_m < lidar.range_m)
         range_m = range_m[column, beam] + rng.normal(0, 0.02, len(beam))
         return np.asarray(range_m[:, None] * np.c_[ray.real[column], ray.imag[column], slope[beam]])
+
+
+def _blocks(rings: Sequence[Array]) -> list[list[Array]]:
+    """Each outline with its courtyards, which follow it and run clockwise."""
+    blocks: list[list[Array]] = []
+    for ring in rings:
+        if shapely.LinearRing(ring).is_ccw or not blocks:
+            blocks.append([])
+        blocks[-1].append(ring)
+    return blocks
 
 
 def _box(road: Pose2, offset_m: float, length_m: float, width_m: float) -> Array:
