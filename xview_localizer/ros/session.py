@@ -62,7 +62,11 @@ class Session:
         self._outputs.close()
 
     def report(self) -> None:
+        """A pose that has been sent keeps its state, though a match may since have changed it."""
         stamp_ns = self._now_ns()
+        self._report_at(stamp_ns + (stamp_ns == self._published_ns))
+
+    def _report_at(self, stamp_ns: int) -> None:
         settled = time.monotonic() - self._started_s > _DISCOVERY_S
         problems = self.localizer.health.problems(stamp_ns, expect_all=settled)
         if (
@@ -104,7 +108,7 @@ class Session:
         assert atlas
         self._published_ns = stamp_ns
         if estimate.state.value != self._reporter.state:
-            self.report()  # first, so that no pose is read under a stale promise
+            self._report_at(stamp_ns)  # first, so that no pose is read under a stale promise
         self._outputs.estimate(estimate, atlas.frame)
 
     def _clock_ns(self) -> int:
