@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from xview_localizer.geometry.arrays import library
-from xview_localizer.geometry.pose import Array
+from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.geometry.rotation import planar_transform
 
 # From an optical frame to a body frame that looks the same way.
 BODY_FROM_OPTICAL = np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]])
@@ -114,6 +115,13 @@ class Panorama:
 
 
 Camera = Pinhole | Panorama
+
+
+def level_mount(pose: Pose2, height_m: float) -> Array:
+    """4 x 4, from the optical frame of a level camera at that pose."""
+    transform = planar_transform(pose, height_m)
+    transform[:3, :3] = transform[:3, :3] @ BODY_FROM_OPTICAL
+    return transform
 
 
 def pixel_grid(camera: Camera, step: int = 1) -> Array:

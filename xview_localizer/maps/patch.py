@@ -34,8 +34,12 @@ class MapPatch:
     @property
     def outlines(self) -> Array:
         """The rings' edges in order, each with its building on the left."""
-        edges = [np.stack([ring[:-1], ring[1:]], axis=1) for ring in self.rings]
-        return np.concatenate([np.empty((0, 2, 2)), *edges])
+        return ring_edges(self.rings)
+
+
+def ring_edges(rings: Sequence[Array]) -> Array:
+    edges = [np.stack([ring[:-1], ring[1:]], axis=1) for ring in rings]
+    return np.concatenate([np.empty((0, 2, 2)), *edges])
 
 
 def cut_patch(

@@ -7,7 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from xview_localizer.geometry.camera import BODY_FROM_OPTICAL, Camera, Panorama, Pinhole, pixel_grid
+from xview_localizer.geometry.camera import Camera, Panorama, Pinhole, level_mount, pixel_grid
 from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.geometry.rotation import planar_transform
 from xview_localizer.replay import messages
@@ -21,8 +21,7 @@ _DEEPEST_MM = 65_535  # beyond which a depth image has zero, for "unknown"
 class Mounted:
     def __init__(self, name: str, camera: Camera, pose: Pose2, height_m: float) -> None:
         self.camera, self.frame_id, self.prefix = camera, f"{name}_optical", f"/{name}"
-        self.base_from_optical = planar_transform(pose, height_m)
-        self.base_from_optical[:3, :3] = self.base_from_optical[:3, :3] @ BODY_FROM_OPTICAL
+        self.base_from_optical = level_mount(pose, height_m)
 
     @property
     def image_topic(self) -> str:

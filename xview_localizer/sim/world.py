@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 
 from xview_localizer.geometry.pose import Array, Pose2
-from xview_localizer.maps.patch import MapPatch
+from xview_localizer.maps.patch import MapPatch, ring_edges
 
 _LAYERS = 8  # a ray is followed over or under this many things
 _CLEARANCE_M = 1.2
@@ -40,8 +40,7 @@ class Thing(NamedTuple):
 
     @property
     def edges_m(self) -> Array:
-        rings = self.outline_m, *self.courtyards_m
-        return np.concatenate([np.stack([ring[:-1], ring[1:]], 1) for ring in rings])
+        return ring_edges([self.outline_m, *self.courtyards_m])
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,15 +9,14 @@ import torch
 from torch import Tensor
 
 from xview_localizer.geometry.camera import (
-    BODY_FROM_OPTICAL,
     Camera,
     Panorama,
     Pinhole,
     in_picture,
+    level_mount,
     pixel_grid,
 )
 from xview_localizer.geometry.pose import Array, Pose2
-from xview_localizer.geometry.rotation import planar_transform
 from xview_localizer.matchers.learned.sampling import resize, sample, to_tensor
 from xview_localizer.sensors.frame import View
 
@@ -37,9 +36,7 @@ class VirtualCamera(NamedTuple):
 
     @property
     def level_from_optical(self) -> Array:
-        transform = planar_transform(self.pose, self.height_m)
-        transform[:3, :3] = transform[:3, :3] @ BODY_FROM_OPTICAL
-        return transform
+        return level_mount(self.pose, self.height_m)
 
     def to_optical(self, points_m: Array, device: torch.device) -> Tensor:
         """In double precision, so that every device puts a point in the same cell."""

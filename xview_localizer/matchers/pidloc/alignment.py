@@ -36,6 +36,12 @@ def stepped(pose: Tensor, step: Tensor) -> Tensor:
     return pose + torch.stack([east, north, yaw.expand_as(east)], -1)
 
 
+def robust_cost(residual: Tensor, weight: Tensor) -> Tensor:
+    """The weighted mean of a Cauchy loss."""
+    loss = torch.log1p(residual.square().sum(-1) / (2 * _ROBUST_SCALE**2))
+    return (weight * loss).sum(-1) / weight.sum(-1)
+
+
 def neighbours(like: Tensor) -> Tensor:
     """The 26 steps round a pose, in units of a level's step."""
     return constant(tuple(step for step in product((-1, 0, 1), repeat=3) if any(step)), like)
@@ -84,10 +90,7 @@ class Alignment:
         return torch.stack([ahead, left, x_m * left - y_m * ahead], -1)
 
     def cost(self, pose: Tensor) -> Tensor:
-        """The weighted mean of a Cauchy loss."""
-        residual, weight = self.residuals(pose)
-        loss = torch.log1p(residual.square().sum(-1) / (2 * _ROBUST_SCALE**2))
-        return (weight * loss).sum(-1) / weight.sum(-1)
+        return robust_cost(*self.residuals(pose))
 
     def normal_equations(self, pose: Tensor) -> tuple[Tensor, Tensor]:
         """JᵀWJ and JᵀWe, with the loss's weights."""

@@ -11,7 +11,7 @@ from xview_localizer.geometry.pose import Pose2, carried
 from xview_localizer.geometry.rotation import planar_transform
 from xview_localizer.maps.imagery import Tile
 from xview_localizer.match import Correspondences, Match, Mode, Scene
-from xview_localizer.matchers.pidloc.alignment import Alignment, neighbours, stepped
+from xview_localizer.matchers.pidloc.alignment import Alignment, neighbours, robust_cost, stepped
 from xview_localizer.matchers.pidloc.points import Points
 from xview_localizer.runtime.device import constant
 
@@ -34,7 +34,8 @@ class Fit(NamedTuple):
     @classmethod
     def of(cls, finest: Alignment, pose: Tensor) -> "Fit":
         poses = torch.cat([pose[None], stepped(pose, neighbours(pose) * constant(_ASIDE, pose))])
-        (residual, weight), costs = finest.residuals(poses), finest.cost(poses)
+        residual, weight = finest.residuals(poses)
+        costs = robust_cost(residual, weight)
         errors, hessian = residual.square().sum(2), finest.normal_equations(pose)[0]
         alike = errors[0] < 0.5 * errors[1:].mean(0)
         return cls(pose, costs[0], costs[1:], hessian, weight[0], alike)
