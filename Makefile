@@ -36,7 +36,7 @@ generated: .venv/installed
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(INSTALL) --editable '.[dev,learned,simulate]' $(TORCH)
+	$(INSTALL) --editable '.[dev,learned,simulate,train]' $(TORCH)
 	touch $@
 
 $(OLDER_RTX): | .venv/installed

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 
 from xview_localizer.geometry.pose import Array, Pose2
-from xview_localizer.maps.imagery import Tile
+from xview_localizer.geometry.tile import Tile
 from xview_localizer.maps.patch import MapPatch
 from xview_localizer.sensors.frame import Frame
 

@@ -5,7 +5,7 @@ import pytest
 import rules
 from engines import opened
 
-from xview_localizer.matchers.learned.views import KITTI
+from xview_localizer.geometry.camera import KITTI
 from xview_localizer.matchers.rho import rig
 
 CAMERA = "--camera", f"{KITTI.width},{KITTI.height},{KITTI.fx}"

@@ -15,6 +15,7 @@ from scene import POSES, Mount, frame_of
 
 from xview_localizer.config import Config, make_config
 from xview_localizer.errors import ModelError
+from xview_localizer.geometry.camera import KITTI
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.match import SearchRegion
 from xview_localizer.matchers import import_checkpoint, make_matcher
@@ -23,7 +24,7 @@ from xview_localizer.matchers.learned.depth import DepthSource, unhidden
 from xview_localizer.matchers.learned.depth_anything import DepthAnything
 from xview_localizer.matchers.learned.sampling import imagenet_normalised
 from xview_localizer.matchers.learned.starts import starts_over
-from xview_localizer.matchers.learned.views import KITTI, VirtualCamera, render
+from xview_localizer.matchers.learned.views import VirtualCamera, render
 from xview_localizer.matchers.pidloc import network, solvers
 from xview_localizer.matchers.pidloc.alignment import Alignment, stepped
 from xview_localizer.matchers.pidloc.settings import Level, Settings

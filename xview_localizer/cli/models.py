@@ -14,7 +14,7 @@ from xview_localizer.files import staged
 
 if TYPE_CHECKING:
     from xview_localizer.geometry.camera import Pinhole
-    from xview_localizer.matchers.learned import LearnedMatcher
+    from xview_localizer.matchers.learned.matcher import LearnedMatcher
 
 app = typer.Typer(help="Prepare the weights of the learned methods.", no_args_is_help=True)
 

@@ -115,6 +115,8 @@ class Panorama:
 
 
 Camera = Pinhole | Panorama
+# The left colour camera of KITTI, on which the pinhole checkpoints were trained.
+KITTI = Pinhole(1242, 375, 721.5377, 721.5377, 609.5593, 172.854)
 
 
 def level_mount(pose: Pose2, height_m: float) -> Array:

@@ -9,52 +9,11 @@ import shapely
 
 from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.geometry.pose import Array, Pose2
-from xview_localizer.maps.imagery import Tile
+from xview_localizer.geometry.tile import Tile
+from xview_localizer.maps.legend import AREAS, BUILDING, NODES, OUTLINE, PATTERNS, WAYS
 from xview_localizer.maps.patch import records_round
 from xview_localizer.maps.sources import Map
 
-AREAS, WAYS, NODES = range(3)
-# For each layer, class 1 onwards. Each pattern is matched against the start of "key=value".
-_PATTERNS = (
-    (
-        "building=",
-        "amenity=parking",
-        "leisure=(playground|pitch)",
-        "landuse=(grass|meadow|flowerbed)|landcover=grass|natural=grassland",
-        "leisure=(park|garden|dog_park)",
-        "landuse=forest|natural=wood",
-        "natural=water|waterway=",
-    ),
-    (
-        "barrier=(fence|yes)",
-        "barrier=(wall|retaining_wall)",
-        "barrier=hedge",
-        "barrier=kerb",
-        "building=",
-        "highway=cycleway",
-        "highway=(pedestrian|footway|steps|path|corridor)",
-        "highway=(motorway|trunk|primary|secondary|tertiary|service|construction|track"
-        "|unclassified|residential|.*_link)",
-        "highway=busway",
-        "natural=tree_row",
-    ),
-    (
-        *("natural=tree", "natural=stone|barrier=block", "highway=crossing", "highway=street_lamp"),
-        *("highway=traffic_signals", "highway=bus_stop", "highway=stop"),
-        *("highway=motorway_junction", "public_transport=stop_position"),
-        *("barrier=(gate|lift_gate|swing_gate|cycle_barrier)", "barrier=bollard"),
-        *("shop=|amenity=(bank|post_office)", "amenity=(restaurant|fast_food)"),
-        *("amenity=(cafe|bar|pub|biergarten)", "amenity=pharmacy", "amenity=fuel"),
-        *("amenity=bicycle_(parking|rental)", "amenity=charging_station"),
-        *("amenity=parking_entrance", "amenity=atm", "amenity=toilets", "amenity=vending_machine"),
-        *("amenity=fountain", "amenity=waste_(basket|disposal)", "amenity=bench"),
-        *("amenity=post_box", "tourism=artwork", "amenity=recycling", "highway=give_way"),
-        *("amenity=clock", "emergency=fire_hydrant", "man_made=(flagpole|utility_pole)"),
-        "man_made=street_cabinet",
-    ),
-)
-CLASS_COUNTS = tuple(map(len, _PATTERNS))
-_BUILDING, _OUTLINE = 1, 5
 # By a shape's dimension: the keys of which only the first present counts, and the layers to try.
 _KEYS = (
     "amenity natural highway barrier shop tourism public_transport emergency man_made",
@@ -86,8 +45,8 @@ def cut_classes(
             np.round(tile.pixels(line_m)).astype(np.int32) for line_m in _in_map(lines, frame)
         ]
         strokes.append((*found, dimension == 2, points_px))
-        if found == (AREAS, _BUILDING):
-            strokes.append((WAYS, _OUTLINE, False, points_px))
+        if found == (AREAS, BUILDING):
+            strokes.append((WAYS, OUTLINE, False, points_px))
     # The lowest class is drawn last, and so wins.
     for layer, number, filled, points_px in sorted(strokes, key=lambda stroke: -stroke[1]):
         if filled:
@@ -118,7 +77,7 @@ def _classify(tags: dict[str, str], dimension: int, closed: bool) -> tuple[int, 
         return None
     tag = f"{key.removeprefix('area:')}={tags[key]}"
     for layer in _LAYERS[dimension]:
-        for number, pattern in enumerate(_PATTERNS[layer], 1):
+        for number, pattern in enumerate(PATTERNS[layer], 1):
             if re.match(pattern, tag):
                 return layer, number
     return None

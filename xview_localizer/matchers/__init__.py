@@ -6,28 +6,28 @@ from typing import TYPE_CHECKING, Any, cast
 
 from xview_localizer.config import Config
 from xview_localizer.errors import ConfigError, ModelError
-from xview_localizer.match import Matcher
 
 if TYPE_CHECKING:
-    from xview_localizer.matchers.learned import LearnedMatcher
+    from xview_localizer.match import Matcher
+    from xview_localizer.matchers.learned.matcher import LearnedMatcher
     from xview_localizer.runtime.bundle import Description
 
 # By folder: the class, and whether it has weights. One that has also has `importer.convert`.
 METHODS = {
-    "footprint": ("FootprintMatcher", False),
-    "loc2": ("Loc2Matcher", True),
-    "rho": ("RhoMatcher", True),
-    "pidloc": ("PidlocMatcher", True),
+    "footprint": ("footprint:FootprintMatcher", False),
+    "loc2": ("loc2.matcher:Loc2Matcher", True),
+    "rho": ("rho.matcher:RhoMatcher", True),
+    "pidloc": ("pidloc.matcher:PidlocMatcher", True),
 }
 
 
-def make_matcher(config: Config) -> Matcher:
+def make_matcher(config: Config) -> "Matcher":
     if config.method not in METHODS:
         raise ConfigError(f"there is no method {config.method!r}; choose {' or '.join(METHODS)}")
     name, learned = METHODS[config.method]
     if config.model and not learned:
         raise ConfigError(f"the method {config.method} takes no weights; leave out the model")
-    matcher: Matcher = _imported(f"matchers.{config.method}:{name}")(config)
+    matcher: Matcher = _imported(f"matchers.{name}")(config)
     return matcher
 
 

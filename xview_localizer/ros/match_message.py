@@ -10,8 +10,8 @@ import numpy as np
 import xview_localizer.msg as msg
 from xview_localizer.config import Config
 from xview_localizer.geometry.pose import Array, Pose2
+from xview_localizer.geometry.tile import Tile
 from xview_localizer.localizer import Matched
-from xview_localizer.maps.imagery import Tile
 from xview_localizer.maps.patch import MapPatch
 from xview_localizer.match import Correspondences, Likelihood, Match, Mode, Scene, SearchRegion
 from xview_localizer.ros import messages

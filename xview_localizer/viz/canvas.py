@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from xview_localizer.geometry.pose import Array, Pose2
-from xview_localizer.maps.imagery import Tile
+from xview_localizer.geometry.tile import Tile
 from xview_localizer.maps.patch import MapPatch
 
 Colour = tuple[int, int, int]

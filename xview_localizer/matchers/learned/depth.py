@@ -9,7 +9,8 @@ from torch import Tensor
 from xview_localizer.config import Config
 from xview_localizer.errors import ConfigError
 from xview_localizer.geometry.camera import Camera, Panorama, in_picture
-from xview_localizer.matchers.learned import Example, examples
+from xview_localizer.matchers.learned import examples
+from xview_localizer.matchers.learned.matcher import Example
 from xview_localizer.matchers.learned.sampling import resize
 from xview_localizer.matchers.learned.views import VirtualCamera, rays_of, seen
 from xview_localizer.runtime.engine import Engine, Runtime

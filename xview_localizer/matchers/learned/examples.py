@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from xview_localizer.geometry.pose import Array
-from xview_localizer.maps.classes import CLASS_COUNTS
+from xview_localizer.maps.legend import CLASS_COUNTS
 from xview_localizer.matchers.learned.sampling import to_tensor
 
 

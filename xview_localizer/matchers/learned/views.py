@@ -11,7 +11,6 @@ from torch import Tensor
 from xview_localizer.geometry.camera import (
     Camera,
     Panorama,
-    Pinhole,
     in_picture,
     level_mount,
     pixel_grid,
@@ -20,8 +19,6 @@ from xview_localizer.geometry.pose import Array, Pose2
 from xview_localizer.matchers.learned.sampling import resize, sample, to_tensor
 from xview_localizer.sensors.frame import View
 
-# The left colour camera of KITTI, on which the pinhole checkpoints were trained.
-KITTI = Pinhole(1242, 375, 721.5377, 721.5377, 609.5593, 172.854)
 _MAX_OVERSAMPLING = 4.0
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from xview_localizer.config import Loc2
 from xview_localizer.geometry.camera import pixel_grid
 from xview_localizer.geometry.pose import Array, Pose2, carried
-from xview_localizer.maps.imagery import Tile
+from xview_localizer.geometry.tile import Tile
 from xview_localizer.match import Correspondences, Match, Mode, Scene
 from xview_localizer.matchers.learned.views import VirtualCamera
 from xview_localizer.matchers.loc2.settings import PATCH_PX, Settings

@@ -6,8 +6,7 @@ from typing import Literal
 from pydantic import PositiveFloat, PositiveInt
 
 from xview_localizer.config import Group
-from xview_localizer.geometry.camera import Camera, Panorama, Pinhole
-from xview_localizer.matchers.learned.views import KITTI
+from xview_localizer.geometry.camera import KITTI, Camera, Panorama, Pinhole
 
 PATCH_PX = 14
 

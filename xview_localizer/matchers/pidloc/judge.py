@@ -9,7 +9,7 @@ from torch import Tensor
 
 from xview_localizer.geometry.pose import Pose2, carried
 from xview_localizer.geometry.rotation import planar_transform
-from xview_localizer.maps.imagery import Tile
+from xview_localizer.geometry.tile import Tile
 from xview_localizer.match import Correspondences, Match, Mode, Scene
 from xview_localizer.matchers.pidloc.alignment import Alignment, neighbours, robust_cost, stepped
 from xview_localizer.matchers.pidloc.points import Points

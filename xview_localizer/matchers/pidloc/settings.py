@@ -3,8 +3,7 @@
 from pydantic import PositiveFloat, PositiveInt
 
 from xview_localizer.config import Group
-from xview_localizer.geometry.camera import Pinhole
-from xview_localizer.matchers.learned.views import KITTI
+from xview_localizer.geometry.camera import KITTI, Pinhole
 
 
 class Level(Group):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from xview_localizer.geometry.camera import Pinhole
-from xview_localizer.maps.classes import CLASS_COUNTS
+from xview_localizer.maps.legend import CLASS_COUNTS
 from xview_localizer.matchers.learned.sampling import sample
 from xview_localizer.matchers.learned.unet import UNet
 from xview_localizer.matchers.rho.image_encoder import Bottleneck, ImageEncoder

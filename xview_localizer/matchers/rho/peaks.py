@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from xview_localizer.geometry.pose import Array, Pose2
-from xview_localizer.maps.imagery import Tile
+from xview_localizer.geometry.tile import Tile
 from xview_localizer.match import elsewhere
 from xview_localizer.matchers.rho.volume import Volume
 

@@ -3,11 +3,10 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
 from torch import Tensor
 
 from xview_localizer.geometry.pose import Pose2
-from xview_localizer.maps.imagery import Tile
+from xview_localizer.geometry.tile import Tile, crop
 from xview_localizer.matchers.learned.starts import on_grid
 from xview_localizer.matchers.rho.settings import Settings
 
@@ -48,13 +47,3 @@ def tile_for(settings: Settings, prior: Pose2, radius_m: float) -> tuple[Pose2, 
     spare_px = min(side_px - needed, _GRID_M * settings.pixels_per_metre)
     step_px = 2 ** int(math.log2(max(spare_px, 1)))
     return on_grid(prior, step_px / settings.pixels_per_metre), side_px
-
-
-def crop(tile: Tile, centre: Pose2, side_px: int) -> tuple[Tile, tuple[slice, slice]]:
-    """As nearly round `centre` as fits, and its rows and columns in the whole."""
-    side_px = min(side_px, len(tile.image))
-    corner = np.round(tile.pixels(centre.xy) - (side_px - 1) / 2).clip(0, len(tile.image) - side_px)
-    left, top = corner.astype(int).tolist()
-    square = slice(top, top + side_px), slice(left, left + side_px)
-    middle = Pose2(*tile.points_m(corner + (side_px - 1) / 2).tolist())
-    return Tile(middle, tile.metres_per_pixel, tile.image[square]), square

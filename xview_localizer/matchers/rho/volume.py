@@ -12,9 +12,8 @@ from torch.nn import functional
 
 from xview_localizer.geometry.correlation import correlate_turning
 from xview_localizer.geometry.pose import Pose2, wrap
-from xview_localizer.maps.imagery import Tile
+from xview_localizer.geometry.tile import Tile, crop
 from xview_localizer.matchers.rho.templates import Templates
-from xview_localizer.matchers.rho.tiles import crop
 
 # Of the planes that are worked on at once. A CPU is fastest on what fits in its cache.
 _BATCH_PX = {"cpu": 500_000, "cuda": 8_000_000}

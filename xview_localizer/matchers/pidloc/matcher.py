@@ -1,0 +1,135 @@
+"""PIDLoc from a frame and a region to a match."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from xview_localizer.config import Config
+from xview_localizer.errors import ConfigError
+from xview_localizer.geometry.camera import Pinhole
+from xview_localizer.geometry.geodesy import LocalFrame
+from xview_localizer.geometry.pose import Pose2
+from xview_localizer.geometry.tile import Tile
+from xview_localizer.maps.imagery import cut_tile
+from xview_localizer.maps.patch import MapPatch
+from xview_localizer.maps.sources import Map, imagery_among
+from xview_localizer.match import Match, SearchRegion
+from xview_localizer.matchers.learned import examples
+from xview_localizer.matchers.learned.depth import DepthSource
+from xview_localizer.matchers.learned.matcher import Example, LearnedMatcher, remembered
+from xview_localizer.matchers.learned.sampling import to_bytes, to_tensor
+from xview_localizer.matchers.learned.starts import Start, best_of, on_grid, starts_over
+from xview_localizer.matchers.learned.views import VirtualCamera, render
+from xview_localizer.matchers.pidloc import solvers
+from xview_localizer.matchers.pidloc.alignment import Alignment, example_alignment, read
+from xview_localizer.matchers.pidloc.judge import Attempt, Fit, judged
+from xview_localizer.matchers.pidloc.network import Network
+from xview_localizer.matchers.pidloc.points import choose_points
+from xview_localizer.matchers.pidloc.settings import Settings
+from xview_localizer.runtime.bundle import fitted
+from xview_localizer.runtime.device import Run, replayed
+from xview_localizer.sensors.frame import Frame
+
+_PUBLISHED = "SIBCL's checkpoint from https://drive.google.com/drive/folders/1myNYAREvbbJGoWyEYtzJ_fna_na1-buO"
+_KEPT_TILES = 4  # at the paper's size, each takes 70 MB
+_GRID_STEPS_PER_TILE = 6
+
+
+class PidlocMatcher(LearnedMatcher):
+    layers: tuple[str, ...] = ("imagery",)
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config, _PUBLISHED)
+        settings = self.settings = self.bundle.settings(Settings)
+        self.depth = DepthSource(config, self.runtime, settings.lens)
+        if not self.depth.metric:
+            raise ConfigError(
+                "pidloc needs depth in metres; set depth.source to lidar, or use loc2"
+            )
+        self.sensors, self.reach_m = ("image", *self.depth.sensors), settings.max_range_m
+        self.network = fitted(
+            lambda: Network(settings), self.bundle.tensors, self.bundle.description.origin
+        )
+        self.extract_ground, self.extract_aerial = (
+            self.engine(view, self.network.extractor) for view in ("ground", "aerial")
+        )
+        learned = self.network.estimators if config.pidloc.solver == "auto" else ()
+        # They are small, and give a pose rather than features: fewer digits would gain nothing.
+        self.estimators = [
+            self.engine(f"estimator_{number}", estimator, exact=True)
+            for number, estimator in enumerate(learned)
+        ]
+        self._aerial = remembered(self._extracted_tile, _KEPT_TILES)
+        self._fit: Run = replayed(self._refined)  # some thousands of small steps
+
+    def examples(self, cameras: Sequence[Pinhole] | None) -> Iterator[Example]:
+        settings = self.settings
+        yield self.extract_ground, (examples.picture(*settings.image_px),)
+        yield self.extract_aerial, (examples.picture(settings.aerial_px, settings.aerial_px),)
+        for level, estimator in zip(settings.levels, self.estimators, strict=False):
+            alignment = example_alignment(level, settings.points)
+            yield estimator, solvers.estimator_inputs(alignment, alignment.unit / 2, "PIDS")
+        yield from self.depth.examples()
+
+    def look_ahead(self, frame: Frame, patch: MapPatch, pose: Pose2) -> None:
+        self._aerial(patch, self._tile_pose(Start(pose, tracked=True)))
+
+    def match(self, frame: Frame, patch: MapPatch, region: SearchRegion) -> Match:
+        settings, nothing = self.settings, Match(frame.stamp_ns, region)
+        virtual, device = VirtualCamera.at(frame.views[0], settings.lens), self.runtime.device
+        image = render(frame.views, virtual, device)
+        points, picture = (
+            choose_points(frame, virtual, image, self.depth, settings),
+            to_bytes(image),
+        )
+        ground = cache(lambda: self._ground(image, points.pixels))
+
+        def attempt(start: Start) -> Attempt | str:
+            tile, levels = self._aerial(patch, self._tile_pose(start))
+            if not levels:
+                return tile.fault()
+            pose = torch.tensor(
+                tile.map_from_tile.inverse() @ start.pose @ virtual.pose, device=device
+            )
+            fit = Fit(*self._fit(pose, points.places_m, *ground(), *levels))
+            return Attempt(virtual.pose, picture, tile, points, fit)
+
+        spans = settings.prior_radius_m, math.radians(settings.prior_yaw_deg)
+        starts = starts_over(region, *spans, self.config.search.max_starts, frame.stamp_ns)
+        return best_of(nothing, *starts, attempt, judged)
+
+    def _tile_pose(self, start: Start) -> Pose2:
+        step_m = self.settings.aerial_px * self.settings.metres_per_pixel / _GRID_STEPS_PER_TILE
+        return on_grid(start.pose, step_m) if start.tracked else Pose2(*start.pose[:2])
+
+    def _extracted_tile(
+        self, maps: Sequence[Map], frame: LocalFrame, pose: Pose2
+    ) -> tuple[Tile, Sequence[Tensor]]:
+        sizes = self.settings.aerial_px, self.settings.metres_per_pixel
+        tile = cut_tile(imagery_among(maps), frame, pose, *sizes)
+        if tile.fault():
+            return tile, ()
+        return tile, self.extract_aerial(to_tensor(tile.image, self.runtime.device))
+
+    def _ground(self, image: Tensor, pixels: Tensor) -> list[Tensor]:
+        """For each level, the points' features with their confidence last."""
+        levels = zip(self.settings.levels, self.extract_ground(image), strict=True)
+        values = (read(maps, (pixels + 0.5) / level.stride - 0.5) for level, maps in levels)
+        return list(map(torch.column_stack, values))
+
+    def _refined(self, pose: Tensor, points_m: Tensor, *maps: Tensor) -> Fit:
+        """`maps` are the ground's levels and then the tile's."""
+        settings = self.settings
+        for number, level in enumerate(settings.levels):
+            ground, aerial = maps[number :: len(settings.levels)]
+            scale = settings.metres_per_pixel * level.stride
+            alignment = Alignment(level, aerial, scale, points_m, ground[:, :-1], ground[:, -1])
+            if self.estimators:
+                how = self.estimators[number], self.config.pidloc.branches, settings.iterations
+                pose = solvers.estimate(alignment, pose, *how)
+            else:
+                pose = solvers.levenberg_marquardt(alignment, pose)
+        return Fit.of(alignment, pose)
