@@ -3,7 +3,8 @@
   ros__parameters:
     # The matcher: `footprint`, `loc2`, `rho` or `pidloc`.
     method: "footprint"
-    # The folder of a learned method's bundle.
+    # The folder of a learned method's bundle. `compact` names the models shipped with the
+    # package, which are trained in simulation only.
     model: ""
     # What runs the networks: `tensorrt`, `cuda`, `openvino`, `onnxruntime` or `torch`. `auto`
     # takes the fastest that is available.
@@ -71,6 +72,9 @@
     loc2:
       # `weighted`, `ransac`, or with `auto` what the model's authors use.
       solver: "auto"
+      # Whether the fit finds the depth's scale (`free`) or takes it as metric (`fixed`). `auto`
+      # is what the model was made for.
+      scale: "auto"
       # A frame with fewer inliers is declined.
       min_inlier_ratio: 0.15
     rho:
@@ -81,6 +85,8 @@
       solver: "auto"
       # The estimator's branches that are on. `S` is the signed gradient within `D`.
       branches: "PIDS"
+      # Whether a model that has a sweep first tries a grid of poses over the whole prior.
+      sweep: true
     node:
       # Configure and activate without a lifecycle manager.
       autostart: true

@@ -127,6 +127,11 @@ class Loc2(Group):
         default="auto",
         description="`weighted`, `ransac`, or with `auto` what the model's authors use.",
     )
+    scale: Literal["auto", "free", "fixed"] = Field(
+        default="auto",
+        description="Whether the fit finds the depth's scale (`free`) or takes it as metric "
+        "(`fixed`). `auto` is what the model was made for.",
+    )
     min_inlier_ratio: float = Field(
         default=0.15, gt=0, le=1, description="A frame with fewer inliers is declined."
     )
@@ -149,6 +154,11 @@ class Pidloc(Group):
         min_length=1,
         description="The estimator's branches that are on. `S` is the signed gradient within `D`.",
     )
+    sweep: bool = Field(
+        default=True,
+        description="Whether a model that has a sweep first tries a grid of poses over the whole "
+        "prior.",
+    )
 
 
 class Node(Group):
@@ -166,7 +176,11 @@ class Config(Group):
     method: str = Field(
         default="footprint", description="The matcher: `footprint`, `loc2`, `rho` or `pidloc`."
     )
-    model: str = Field(default="", description="The folder of a learned method's bundle.")
+    model: str = Field(
+        default="",
+        description="The folder of a learned method's bundle. `compact` names the models shipped "
+        "with the package, which are trained in simulation only.",
+    )
     backend: Literal["auto", "tensorrt", "cuda", "openvino", "onnxruntime", "torch"] = Field(
         default="auto",
         description="What runs the networks: `tensorrt`, `cuda`, `openvino`, `onnxruntime` or "
