@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from xview_localizer.cli import drives, maps, models, simulate
+from xview_localizer.cli import benchmark, drives, maps, models, simulate
 from xview_localizer.errors import XviewError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ for command in (drives.demo, drives.replay, drives.match, drives.play, simulate.
     app.command()(command)
 app.add_typer(maps.app, name="map")
 app.add_typer(models.app, name="model")
+app.add_typer(benchmark.app, name="benchmark")
 
 
 def main() -> None:

@@ -29,6 +29,38 @@ _POSITION, _ROLL, _PITCH, _AHEAD, _LEFT = slice(0, 3), 3, 4, 8, 9
 _BODY_RATES, _UPWARD_RATE, _ACCURACY = slice(17, 20), 22, 23
 
 
+def lidar_mount(day: Path) -> Array:
+    """4 x 4, from the LiDAR to the OXTS unit."""
+    return np.asarray(np.linalg.inv(_transform(day / "calib_imu_to_velo.txt")))
+
+
+def camera_calibration(day: Path) -> tuple[Array, tuple[int, int, Array]]:
+    """The left colour camera, as a stereo twin of the rectified reference camera.
+
+    That one's mount on the OXTS unit, and this one's width, height and projection.
+    """
+    values, rectified_from_reference = _calibration(day / "calib_cam_to_cam.txt"), np.eye(4)
+    rectified_from_reference[:3, :3] = values["R_rect_00"].reshape(3, 3)
+    camera_from_lidar = rectified_from_reference @ _transform(day / "calib_velo_to_cam.txt")
+    width, height = values["S_rect_02"].astype(int).tolist()
+    lens = width, height, values["P_rect_02"].reshape(3, 4)
+    return lidar_mount(day) @ np.linalg.inv(camera_from_lidar), lens
+
+
+def read_scan(file: Path) -> Array:
+    return np.fromfile(file, "<f4").reshape(-1, 4)[:, :3]
+
+
+def _transform(file: Path) -> Array:
+    values = _calibration(file)
+    return np.asarray(np.r_[np.c_[values["R"].reshape(3, 3), values["T"]], [[0, 0, 0, 1]]])
+
+
+def _calibration(file: Path) -> dict[str, Array]:
+    lines = (line.partition(":") for line in file.read_text().splitlines())
+    return {key: np.array(text.split(), float) for key, _, text in lines if key != "calib_time"}
+
+
 class KittiDrive:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -37,10 +69,11 @@ class KittiDrive:
                 self._files("oxts", "txt"),
                 self._files("velodyne_points", "bin"),
             )
-            self._mounts = {"velodyne": np.linalg.inv(self._transform("calib_imu_to_velo.txt"))}
+            day = path.resolve().parent
+            self._mounts = {"velodyne": lidar_mount(day)}
             self._images = self._files("image_02", "png") if (path / "image_02").is_dir() else []
             if self._images:
-                self._add_camera()
+                self._mounts["camera"], self._lens = camera_calibration(day)
         self.topics = {
             "/tf_static": Topic(TF_TYPE, 1),
             "/tf": Topic(TF_TYPE, len(self._oxts)),
@@ -70,8 +103,7 @@ class KittiDrive:
 
     def _clouds(self) -> Iterator[Record]:
         for stamp_ns, file in self._scans:
-            points_m = np.fromfile(file, "<f4").reshape(-1, 4)[:, :3]
-            yield Record(stamp_ns, "/points", messages.cloud(stamp_ns, "velodyne", points_m))
+            yield Record(stamp_ns, "/points", messages.cloud(stamp_ns, "velodyne", read_scan(file)))
 
     def _pictures(self) -> Iterator[Record]:
         for stamp_ns, file in self._images:
@@ -107,26 +139,6 @@ class KittiDrive:
         return [
             (int(t.astype(int)), f) for t, f in zip(stamps, files, strict=True) if not np.isnat(t)
         ]
-
-    def _add_camera(self) -> None:
-        """The left colour camera, as a stereo twin of the rectified reference camera."""
-        values, rectified_from_reference = self._calibration("calib_cam_to_cam.txt"), np.eye(4)
-        rectified_from_reference[:3, :3] = values["R_rect_00"].reshape(3, 3)
-        camera_from_lidar = rectified_from_reference @ self._transform("calib_velo_to_cam.txt")
-        self._mounts["camera"] = self._mounts["velodyne"] @ np.linalg.inv(camera_from_lidar)
-        width, height = values["S_rect_02"].astype(int).tolist()
-        self._lens = width, height, values["P_rect_02"].reshape(3, 4)
-
-    def _transform(self, name: str) -> Array:
-        values = self._calibration(name)
-        return np.asarray(np.r_[np.c_[values["R"].reshape(3, 3), values["T"]], [[0, 0, 0, 1]]])
-
-    def _calibration(self, name: str) -> dict[str, Array]:
-        lines = (
-            line.partition(":")
-            for line in (self.path.resolve().parent / name).read_text().splitlines()
-        )
-        return {key: np.array(text.split(), float) for key, _, text in lines if key != "calib_time"}
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
