@@ -1,10 +1,11 @@
 # Made from xview_localizer/config.py by `make generated`.
 /**:
   ros__parameters:
-    # The matcher: `footprint`, `loc2`, `rho` or `pidloc`.
+    # The matcher: `footprint`, `loc2`, `rho` or `pidloc`, or several with commas between.
     method: "footprint"
-    # The folder of a learned method's bundle. `compact` names the models shipped with the
-    # package, which are trained in simulation only.
+    # The folder of a learned method's bundle; for several methods, theirs in any order with
+    # commas between. `compact` names the models shipped with the package, which are trained in
+    # simulation only.
     model: ""
     # What runs the networks: `tensorrt`, `cuda`, `openvino`, `onnxruntime` or `torch`. `auto`
     # takes the fastest that is available.

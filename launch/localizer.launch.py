@@ -45,8 +45,8 @@ def generate_launch_description() -> LaunchDescription:
     config = Path(get_package_share_directory(PACKAGE)) / "config"
     optional = [
         ("config", str(config / "default.yaml"), "The localizer's parameter file"),
-        ("method", "", "The matcher, if not that of the parameter file"),
-        ("model", "", "A learned method's bundle, likewise"),
+        ("method", "", "The matcher, or several with commas between, if not the parameter file's"),
+        ("model", "", "The learned methods' bundles, likewise"),
         ("backend", "", "What runs its networks, likewise"),
         ("use_sim_time", "false", "Follow /clock"),
         ("visualizer", "true", "Draw the matches for whoever subscribes"),
@@ -55,7 +55,9 @@ def generate_launch_description() -> LaunchDescription:
     ]
     return LaunchDescription(
         [
-            DeclareLaunchArgument("map", description="A map pack, an OSM file or imagery"),
+            DeclareLaunchArgument(
+                "map", description="Packs, OSM files or imagery, comma-separated"
+            ),
             *(DeclareLaunchArgument(n, default_value=v, description=d) for n, v, d in optional),
             OpaqueFunction(function=localizer),
             Node(

@@ -27,7 +27,9 @@ def generate_launch_description() -> LaunchDescription:
     return LaunchDescription(
         [
             DeclareLaunchArgument("bag", description="A bag, or a KITTI raw drive's folder"),
-            DeclareLaunchArgument("map", description="A map pack, an OSM file or imagery"),
+            DeclareLaunchArgument(
+                "map", description="Packs, OSM files or imagery, comma-separated"
+            ),
             DeclareLaunchArgument("rate", default_value="1.0", description="Times real time"),
             IncludeLaunchDescription(nodes, launch_arguments=arguments),
             ExecuteProcess(cmd=play, output="screen", on_exit=after_playing),

@@ -1,7 +1,7 @@
 # One frame against the map, with all that is needed to draw it.
 # Points are flattened, in metres. The levelled frame is the base frame without roll and pitch.
 std_msgs/Header header  # the sensor's stamp, and the map frame
-string method
+string method           # the one that made this match
 bool accepted           # whether this frame can be trusted alone
 string declined         # if not, why
 Mode[] modes            # best first

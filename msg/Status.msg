@@ -7,7 +7,7 @@ std_msgs/Header header
 string state
 string reason      # why the state is not tracking
 string[] problems  # "input: cause; remedy", for each input at fault
-uint32 hypotheses
+uint32 hypotheses       # of all methods together
 float64 evidence        # for the best hypothesis, in nats
 float64 odometry_scale  # true distance over reported distance
 float64 gyro_bias       # rad/s

@@ -112,7 +112,7 @@ def test_fix_on_another_clock_or_continent_is_refused_and_moves_nothing(town, st
 def test_patch_ahead_is_loaded_before_it_is_needed(town, stream):
     localizer, asked, used = Localizer(Config(), [town]), set(), []
     for reading in stream:
-        if matched := localizer.process(reading):
+        for matched in localizer.process(reading):
             used.append((matched.patch, matched.patch in asked))
             asked = {future.result() for future in localizer.atlas._patches.values()}
     assert len({patch for patch, _ in used}) > 1
@@ -172,9 +172,9 @@ def test_correction_fits_the_transform_in_tf_when_odometry_has_no_pose(town, dri
 
 def test_spare_time_goes_to_the_map_ahead_but_only_while_tracking(town, drive, records):
     localizer, asked, misses_m = Localizer(Config(), [town]), [], []
-    localizer.matcher.look_ahead = lambda frame, patch, pose: asked.append(pose)
+    localizer.matchers["footprint"].look_ahead = lambda frame, patch, pose: asked.append(pose)
     for reading in readings(records[: len(records) // 2]):
-        if matched := localizer.process(reading):
+        for matched in localizer.process(reading):
             now_ns, errand = localizer.now_ns, localizer.errand(matched)
             assert bool(errand) == (localizer.estimate(now_ns).state == "tracking")
             if errand:

@@ -1,68 +1,18 @@
 """The tracker alone, told stories by a stand-in matcher on a straight road."""
 
 import math
-from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
 from helpers import SECOND, tracking
+from story import CORRIDOR, SHARP, Story, only_the_truth
 
-from xview_localizer.config import Config
 from xview_localizer.errors import SensorError
 from xview_localizer.geometry.pose import Pose2, major_sigma_m, squared_sigmas
-from xview_localizer.match import Match, Mode
+from xview_localizer.match import Mode
 from xview_localizer.sensors.readings import InitialPose
-from xview_localizer.tracking.tracker import Forget, Tracker
+from xview_localizer.tracking.tracker import Forget
 from xview_localizer.tracking.unaided import Position
-
-SHARP, CORRIDOR = np.diag([0.3, 0.3, 0.01]) ** 2, np.diag([5.0, 0.3, 0.01]) ** 2
-TICK_NS = SECOND // 10
-
-
-def only_the_truth(truth, t_s):
-    return [Mode(truth, SHARP, 5.0)]
-
-
-@dataclass
-class Story:
-    modes: object = only_the_truth
-    seconds: float = 10
-    speed_m_s: float = 10
-    scale: float = 1.0
-    gyro_bias: float = 0.0
-    speed_noise: float = 0.0
-    gnss_error_m: object = lambda t_s: (20, -25)
-    delay_ticks: int = 0
-    events: dict = field(default_factory=dict)
-
-    def truth(self, stamp_ns):
-        return Pose2(self.speed_m_s * stamp_ns / SECOND, 0, 0)
-
-    def error_m(self, estimate):
-        return estimate.map_from_base.distance_m(self.truth(estimate.stamp_ns))
-
-    def play(self):
-        self.tracker = tracker = Tracker(Config())
-        rng, due, estimates = np.random.default_rng(0), {}, []
-        for tick in range(round(self.seconds * 10)):
-            stamp_ns, truth = tick * TICK_NS, self.truth(tick * TICK_NS)
-            tracker.odometer.add_twist(
-                stamp_ns, (rng.normal(self.speed_m_s / self.scale, self.speed_noise), 0, 0)
-            )
-            tracker.odometer.add_turn_rate(stamp_ns, self.gyro_bias)
-            tracker.advance(stamp_ns)
-            if tick % 10 == 0 and (error_m := self.gnss_error_m(tick / 10)):
-                tracker.add(Position(stamp_ns, truth.xy + error_m, np.zeros(2), 22.0))
-            if tick in self.events:
-                tracker.add(self.events[tick])
-            if (region := tracker.region(stamp_ns)) and (modes := self.modes(truth, tick / 10)):
-                due[tick + self.delay_ticks] = Match(
-                    stamp_ns, region, tuple(modes), searched=region.radius_m > 0
-                )
-            if tick in due:
-                tracker.add(due.pop(tick))
-            estimates.append(tracker.estimate(stamp_ns))
-        return estimates
 
 
 def test_tracking_is_declared_only_over_distance():

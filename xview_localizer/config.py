@@ -174,12 +174,15 @@ class Node(Group):
 
 class Config(Group):
     method: str = Field(
-        default="footprint", description="The matcher: `footprint`, `loc2`, `rho` or `pidloc`."
+        default="footprint",
+        description="The matcher: `footprint`, `loc2`, `rho` or `pidloc`, or several with commas "
+        "between.",
     )
     model: str = Field(
         default="",
-        description="The folder of a learned method's bundle. `compact` names the models shipped "
-        "with the package, which are trained in simulation only.",
+        description="The folder of a learned method's bundle; for several methods, theirs in any "
+        "order with commas between. `compact` names the models shipped with the package, which "
+        "are trained in simulation only.",
     )
     backend: Literal["auto", "tensorrt", "cuda", "openvino", "onnxruntime", "torch"] = Field(
         default="auto",
@@ -203,6 +206,28 @@ class Config(Group):
     rho: Rho = Rho()
     pidloc: Pidloc = Pidloc()
     node: Node = Node()
+
+    @property
+    def methods(self) -> list[str]:
+        return [name.strip() for name in self.method.split(",")]
+
+
+def split_paths(listed: str) -> list[str]:
+    """At each comma, except one within a path that exists."""
+    pieces, paths = listed.split(","), []
+    while pieces:
+        joined = (",".join(pieces[:count]).strip() for count in range(len(pieces), 1, -1))
+        path = next(filter(_exists, joined), pieces[0].strip())
+        del pieces[: path.count(",") + 1]
+        paths.append(path)
+    return [path for path in paths if path]
+
+
+def _exists(path: str) -> bool:
+    try:
+        return Path(path).expanduser().exists()
+    except (OSError, RuntimeError):  # too long a name, or nobody's home
+        return False
 
 
 def parameters(group: type[Group] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:

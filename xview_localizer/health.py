@@ -1,16 +1,17 @@
 """Which inputs work and why the others do not, as data for the shells to show."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from xview_localizer.errors import XviewError
 
+_UNMATCHED = "nothing can be matched to the map"
 # Seconds of silence that are a fault, and what the fault costs.
 _EXPECTED = {
-    "points": (3.0, "nothing can be matched to the map"),
-    "image": (3.0, "nothing can be matched to the map"),
-    "depth": (3.0, "nothing can be matched to the map"),
+    "points": (3.0, _UNMATCHED),
+    "image": (3.0, _UNMATCHED),
+    "depth": (3.0, _UNMATCHED),
     "odom": (1.0, "the vehicle's motion is unknown"),
     "imu": (1.0, "scans are not levelled and turns come from the wheels"),
     "fix": (10.0, "only an initialpose can start or restart the search"),
@@ -18,9 +19,10 @@ _EXPECTED = {
 
 
 class Health:
-    def __init__(self, matched: Collection[str]) -> None:
-        """`matched` are the matcher's sensors."""
-        self._expected = *matched, "odom", "imu", "fix"
+    def __init__(self, sensors: Mapping[str, Collection[str]]) -> None:
+        """`sensors` are those that each method matches."""
+        self._sensors = sensors
+        self.matched = tuple(dict.fromkeys(name for own in sensors.values() for name in own))
         self.errors: dict[str, XviewError] = {}  # by input, until its next good message
         self.used: Counter[str] = Counter()
         self.refused: Counter[str] = Counter()
@@ -41,18 +43,42 @@ class Health:
             self.errors.pop(name, None)
             self.used[name] += 1
 
+    def label(self, method: str, name: str) -> str:
+        """The name of something that each method has its own of."""
+        return f"{method} {name}" if len(self._sensors) > 1 else name
+
+    def contain(self, method: str, name: str) -> AbstractContextManager[None]:
+        """Keep one method's fault from stopping the others. A lone method's is the caller's."""
+        return self.watch(self.label(method, name)) if len(self._sensors) > 1 else nullcontext()
+
     def fault_among(self, names: Collection[str]) -> str:
         """The last that any of these inputs had; empty if they had none."""
         return next((self.last_fault[name] for name in names if name in self.last_fault), "")
 
+    def matching_fault(self) -> str:
+        return self.fault_among([name for method in self._sensors for name in self._needs(method)])
+
+    def bearable(self, faulty: Collection[str]) -> set[str]:
+        """Those faults that stop some methods, if another is left that has none."""
+        own = [set(self._needs(method)).intersection(faulty) for method in self._sensors]
+        return set() if all(own) else set().union(*own)
+
     def problems(self, now_ns: int, expect_all: bool) -> dict[str, str]:
         """One line for each input at fault, which with `expect_all` includes the unheard."""
         found = {name: str(error) for name, error in self.errors.items()}
-        for name in self._expected:
+        for name in (*self.matched, "odom", "imu", "fix"):
             patience_s, cost = _EXPECTED[name]
+            users = [method for method, own in self._sensors.items() if name in own]
+            if 0 < len(users) < len(self._sensors):
+                cost = f"{' and '.join(users)} can match nothing"
             if name not in self.heard_ns:
                 if expect_all:
                     found.setdefault(name, f"no message has come, so {cost}; check its topic")
             elif (silent_s := (now_ns - self.heard_ns[name]) / 1e9) > patience_s:
                 found.setdefault(name, f"silent for {silent_s:.0f} s, so {cost}; check its driver")
         return found
+
+    def _needs(self, method: str) -> list[str]:
+        sensors = self._sensors[method]
+        steps = *sensors, "networks", "match"
+        return [*sensors, *(self.label(method, name) for name in steps)]

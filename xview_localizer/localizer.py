@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from xview_localizer.config import Config
 from xview_localizer.errors import SensorError
@@ -15,6 +15,7 @@ from xview_localizer.maps.patch import MapPatch
 from xview_localizer.maps.sources import Map, needed_maps
 from xview_localizer.match import Match, Matcher, SearchRegion
 from xview_localizer.matchers import make_matcher
+from xview_localizer.matchers.several import configs_by_method
 from xview_localizer.sensors.capture import Capture, Collector
 from xview_localizer.sensors.frame import Frame
 from xview_localizer.sensors.readings import (
@@ -34,6 +35,9 @@ from xview_localizer.timeline import Timeline
 from xview_localizer.tracking.integrity import State
 from xview_localizer.tracking.tracker import Estimate, Forget, Tracker
 from xview_localizer.tracking.unaided import Position
+
+if TYPE_CHECKING:
+    from xview_localizer.runtime.engine import Runtime
 
 _AHEAD_S = 0.5
 _SENSORS = {
@@ -56,6 +60,7 @@ class Matched(NamedTuple):
 class Job:
     """The slow part of a frame. It shares no state with the tracker, so any thread may run it."""
 
+    method: str
     matcher: Matcher
     capture: Capture
     patch: Future[MapPatch]
@@ -63,33 +68,58 @@ class Job:
 
     def run(self) -> Matched:
         frame, patch = self.capture.frame(), self.patch.result()
-        return Matched(frame, patch, self.matcher.match(frame, patch, self.region))
+        match = self.matcher.match(frame, patch, self.region)
+        return Matched(frame, patch, replace(match, method=self.method))
 
 
 class Localizer:
-    """Give it every reading with `add`. For a capture, run its `job` and `correct` by it."""
+    """Give it every reading with `add`. For each capture, run its `job` and `correct` by it."""
 
     def __init__(self, config: Config, maps: Sequence[Map]) -> None:
         self.config, self.maps = config, maps
-        self.matcher = make_matcher(config)
-        self._matched_maps = needed_maps(maps, self.matcher.layers, config.method)
-        self.vehicle, self.health = Vehicle(config.frames), Health(self.matcher.sensors)
-        self.collector = Collector(config, self.matcher.sensors, self.vehicle, self._step)
+        configs = configs_by_method(config)
+        self.matchers = {method: make_matcher(own) for method, own in configs.items()}
+        self._matched_maps = [
+            each
+            for method, matcher in self.matchers.items()
+            for each in needed_maps(maps, matcher.layers, method)
+        ]
+        sensors = {method: matcher.sensors for method, matcher in self.matchers.items()}
+        self.vehicle, self.health = Vehicle(config.frames), Health(sensors)
+        self._collectors = {
+            method: Collector(config, own, self.vehicle, self._step)
+            for method, own in sensors.items()
+        }
         self.atlas: Atlas | None = None  # None until the origin is known
         self._pending_pose: InitialPose | None = None
         self._settle_origin(None)
         self.restart()
 
-    def process(self, reading: Reading) -> Matched | None:
-        """The whole way from a reading to a corrected belief, for callers that can wait."""
-        if not (capture := self.add(reading)) or not (job := self.job(capture)):
-            return None
-        matched = job.run()
-        self.correct(matched.match)
-        return matched
+    @property
+    def runtimes(self) -> dict[str, "Runtime"]:
+        """Of the methods that have networks."""
+        return {method: each.runtime for method, each in self.matchers.items() if each.runtime}
 
-    def add(self, reading: Reading) -> Capture | None:
-        """Raises an `XviewError` that says why, if the reading is of no use or of limited use."""
+    def name_cameras(self, image_topics: Sequence[str]) -> None:
+        for collector in self._collectors.values():
+            collector.image_topics = image_topics
+
+    def process(self, reading: Reading) -> list[Matched]:
+        """The whole way from a reading to a corrected belief, for callers that can wait."""
+        done = []
+        for method, capture in self.add(reading).items():
+            if job := self.job(method, capture):
+                with self.health.contain(method, "match"):
+                    matched = job.run()
+                    self.correct(matched.match)
+                    done.append(matched)
+        return done
+
+    def add(self, reading: Reading) -> dict[str, Capture]:
+        """The frames that this reading completes, by method.
+
+        Raises an `XviewError` that says why, if the reading is of no use or of limited use.
+        """
         if isinstance(reading, Transforms):
             self.vehicle.add_transforms(reading)
         elif isinstance(reading, InitialPose):
@@ -102,16 +132,17 @@ class Localizer:
             self.tracker.odometer.add_turn_rate(reading.stamp_ns, rate)
         elif isinstance(reading, Fix):
             self._add_fix(reading)
-        return self.collector.add(reading)
+        return self._collect(reading)
 
-    def job(self, capture: Capture) -> Job | None:
+    def job(self, method: str, capture: Capture) -> Job | None:
         """None if there is nothing to look for in this frame."""
-        if not self.atlas or not (region := self.tracker.region(capture.stamp_ns)):
+        if not self.atlas or not (region := self.tracker.region(capture.stamp_ns, method)):
             return None
-        reach_m = self.config.search.radius_m + self.matcher.reach_m
+        # The longest reach, so that the methods share their patches.
+        reach_m = self.config.search.radius_m + max(m.reach_m for m in self.matchers.values())
         patch = self.atlas.load(region.centre.xy, reach_m)
         self.atlas.load_round(region.centre.xy, reach_m)
-        return Job(self.matcher, capture, patch, region)
+        return Job(method, self.matchers[method], capture, patch, region)
 
     def errand(self, matched: Matched) -> Callable[[], None] | None:
         """Work for the matcher's spare time: encoding the map where the vehicle soon will be."""
@@ -119,7 +150,8 @@ class Localizer:
         if not (estimate and estimate.twist and estimate.state == State.TRACKING):
             return None
         soon = estimate.map_from_base @ Pose2(*(_AHEAD_S * rate for rate in estimate.twist))
-        return partial(self.matcher.look_ahead, matched.frame, matched.patch, soon)
+        matcher = self.matchers[matched.match.method]
+        return partial(matcher.look_ahead, matched.frame, matched.patch, soon)
 
     def correct(self, match: Match) -> None:
         if match.stamp_ns <= self.now_ns:  # or else time restarted while it was being made
@@ -146,6 +178,15 @@ class Localizer:
         """Forget the drive so far. The rig, the map and its origin stay."""
         self.tracker = Tracker(self.config)
         self._timeline = Timeline(self.config.tracking.max_delay_s)
+
+    def _collect(self, reading: Reading) -> dict[str, Capture]:
+        captures, sensor = {}, _SENSORS.get(type(reading), "camera_info")
+        for method, collector in self._collectors.items():
+            if sensor in self.matchers[method].sensors or isinstance(reading, Calibration):
+                with self.health.contain(method, sensor):
+                    if capture := collector.add(reading):
+                        captures[method] = capture
+        return captures
 
     def _step(self, from_ns: int, to_ns: int) -> Pose2:
         return self.tracker.odometer.step(from_ns, to_ns)

@@ -19,6 +19,13 @@ def elsewhere(pose: Pose2, other: Pose2) -> bool:
     return not pose.near(other, 3.0, 0.1)
 
 
+class Spread(NamedTuple):
+    """Standard deviations of a belief."""
+
+    position_m: float  # per axis
+    yaw_rad: float
+
+
 @dataclass(frozen=True)
 class SearchRegion:
     """Where to look, in `map`. With a radius of zero, only the candidates are examined."""
@@ -27,6 +34,8 @@ class SearchRegion:
     radius_m: float
     yaw_range_rad: float  # half-width; pi is any heading
     candidates: tuple[Pose2, ...] = ()  # poses that the tracker wants judged, wherever they lie
+    # Of GNSS and odometry about the centre: a hint for matchers that cannot try the whole region.
+    spread: Spread | None = None
 
     def holds(self, pose: Pose2) -> bool:
         """With as much slack as a map has error."""
@@ -81,6 +90,7 @@ class Match:
     likelihood: Likelihood | None = None
     searched: bool = False  # whether the modes are the region's best, and not just the candidates'
     scene: Scene | None = None
+    method: str = ""  # whose it is; filled in by the localizer
 
     @property
     def accepted(self) -> bool:

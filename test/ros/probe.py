@@ -184,6 +184,20 @@ def cameras(probe, bag, method, model):
     cv2.imwrite(str(probe.out / "correspondences.png"), probe.pictures["correspondences"])
 
 
+def several(probe, bag, model):
+    probe.start_localizer(
+        "use_sim_time:=true", "method:=rho,footprint", f"model:={model}", "backend:=torch"
+    )
+    probe.start("play", PROGRAMS / "xview", "play", bag, "--remap", "--wait-for", "localizer")
+
+    def settled(entry):
+        """A busy machine makes other inputs late now and then, which is an error of its own."""
+        named = entry["values"].keys() & {"image", "points", "odom"}
+        return entry["values"].get("held by") and named == {"image"}
+
+    probe.until(lambda: any(map(settled, probe.heard["/diagnostics"][-1:])), 90)
+
+
 def building(probe, bag, model):
     """A drive that does not wait for the engines, and Ctrl-C before they are ready."""
     localizer = probe.start_localizer("use_sim_time:=true", "method:=rho", f"model:={model}")

@@ -201,6 +201,17 @@ def test_three_camera_frames_run_through_each_learned_method(
     )
 
 
+def test_method_without_its_camera_is_a_warning_while_another_tracks(
+    workspace, town, bag, tmp_path
+):
+    model = rules.small_bundle("rho", tmp_path / "bundle")
+    heard = probe(workspace, "several", tmp_path, f"{town.path},{town.path}", bag, model)
+    last = heard["/diagnostics"][-1]
+    assert (last["level"], last["values"]["held by"]) == (1, "footprint")
+    assert "so rho can match nothing" in last["values"]["image"]
+    assert set(column(heard["/localizer/match"], "method")) == {"footprint"}
+
+
 def test_while_it_builds_the_node_publishes_says_so_and_can_be_stopped(
     workspace, town, bag, tmp_path
 ):

@@ -1,6 +1,6 @@
 """Feeding a recording's messages to whatever takes readings, and judging if its inputs work."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TypeVar
 
 from xview_localizer.errors import ModelError, TransformError
@@ -16,10 +16,10 @@ Say = Callable[[str], None]
 _TF_PATIENCE_NS = 30 * 10**9
 
 
-def narrate(matcher: Matcher, say: Say | None) -> None:
+def narrate(matcher: Matcher, say: Say | None, networks: str = "networks") -> None:
     """Tell which back end runs its networks, and from now on each slow step in preparing them."""
     if matcher.runtime and say:
-        say(f"running the networks on {matcher.runtime}")
+        say(f"running the {networks} on {matcher.runtime}")
         matcher.runtime.say = say
 
 
@@ -29,16 +29,21 @@ def feed(
     take: Callable[[Reading], Result],
     health: Health,
     progress: Progress | None,
+    spare: Collection[str] = (),
 ) -> Iterator[Result | None]:
-    """Yield once per message. A bad message is skipped, but an input that never works raises."""
+    """Yield once per message. A bad message is skipped, but an input that never works raises.
+
+    One that is `spare` does not, for some method can do without it.
+    """
     total = sum(recording.topics[topic].messages for topic in inputs)
     start_ns = None
     for done, (time_ns, topic, message) in enumerate(recording.records(inputs), 1):
         name, result = inputs[topic], None
         with health.watch(name):
             result = take(DECODERS[name](message))
-        if isinstance(refusal := health.errors.get(name), ModelError):
-            raise refusal  # no later message will fare better
+        for refusal in health.errors.values():
+            if isinstance(refusal, ModelError):
+                raise refusal  # no later message will fare better
         yield result
         start_ns = start_ns or time_ns
         if (
@@ -50,7 +55,8 @@ def feed(
             progress(done, total)
     for topic, name in inputs.items():
         # Either kind of prior is enough.
-        if not (name in ("fix", "initialpose") and health.used["fix"] + health.used["initialpose"]):
+        other = name in ("fix", "initialpose") and health.used["fix"] + health.used["initialpose"]
+        if not (other or name in spare):
             _require_working(health, topic, name)
 
 

@@ -136,6 +136,7 @@ def _example(matched: Matched, trajectory: Trajectory) -> dict[str, Any]:
     picture = draw_correspondences(matched.match, matched.patch, thin_scan(matched.frame))
     return {
         "png": _encoded(".png", picture),
+        "method": matched.match.method,
         "time_s": (matched.match.stamp_ns - trajectory.stamp_ns[0]) / 1e9,
     }
 

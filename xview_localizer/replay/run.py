@@ -14,6 +14,7 @@ from xview_localizer.config import Config
 from xview_localizer.errors import InputError
 from xview_localizer.localizer import Localizer, Matched
 from xview_localizer.maps.sources import Map
+from xview_localizer.match import Matcher
 from xview_localizer.replay import metrics
 from xview_localizer.replay.feed import Progress, Say, feed, narrate
 from xview_localizer.replay.recording import Recording, choose_inputs, topics_of
@@ -31,13 +32,14 @@ class _Run:
 
     def __init__(self, localizer: Localizer, writer: TrajectoryWriter) -> None:
         self.localizer, self.writer = localizer, writer
-        self.matches: Counter[str] = Counter()
+        self.matches = {method: Counter[str]() for method in localizer.matchers}
+        self.rows_held: Counter[str] = Counter()  # by method
         self.example: Matched | None = None
         self._row_ns: int | None = None
 
-    def after(self, matched: Matched | None) -> None:
-        if matched:
-            self.matches[matched.match.declined or "accepted"] += 1
+    def after(self, done: Sequence[Matched]) -> None:
+        for matched in done:
+            self.matches[matched.match.method][matched.match.declined or "accepted"] += 1
             if matched.match.accepted or not (self.example and self.example.match.accepted):
                 self.example = matched
         now_ns, atlas = self.localizer.now_ns, self.localizer.atlas
@@ -46,6 +48,7 @@ class _Run:
         while atlas and self._row_ns is not None and self._row_ns < now_ns:
             if estimate := self.localizer.estimate(self._row_ns):
                 self.writer.write(estimate, atlas.frame)
+                self.rows_held.update(estimate.holders)
             self._row_ns += _ROW_NS
 
 
@@ -62,26 +65,30 @@ def replay(
     """Write the results into `out`, which should be staged, and return the summary."""
     started_s = time.perf_counter()
     localizer = Localizer(config, maps)
-    needed = [*localizer.matcher.sensors, "odom"]
-    inputs = choose_inputs(recording, config.topics, needed, ["imu", "fix"])
-    localizer.collector.image_topics = topics_of(inputs, "image")
+    health, matchers = localizer.health, localizer.matchers
+    spare = [
+        name for name in health.matched if any(name not in m.sensors for m in matchers.values())
+    ]
+    inputs = _inputs(recording, localizer, spare, say)
+    localizer.name_cameras(topics_of(inputs, "image"))
     if not {"fix", "initialpose"} & set(inputs.values()):
         raise InputError(f"{recording.path} has no GNSS fix and no initialpose; record one of them")
-    narrate(localizer.matcher, say)
+    for method, matcher in matchers.items():
+        narrate(matcher, say, health.label(method, "networks"))
     with (out / "trajectory.csv").open("w") as csv_file, (out / "trajectory.tum").open("w") as tum:
         run = _Run(localizer, TrajectoryWriter(csv_file, tum))
-        for matched in feed(recording, inputs, localizer.process, localizer.health, progress):
-            run.after(matched)
+        for done in feed(recording, inputs, localizer.process, health, progress, spare):
+            run.after(done or ())
     if not (run.writer.rows and localizer.atlas):
         raise InputError(f"{recording.path} ends before its first usable prior; record for longer")
 
-    if not run.matches and (fault := localizer.health.fault_among(localizer.matcher.sensors)):
+    matches = sum(run.matches.values(), Counter[str]())
+    if not matches and (fault := health.matching_fault()):
         raise InputError(f"no frame of {recording.path} could be matched: {fault}")
 
     frame = localizer.atlas.frame
     trajectory = read_trajectory(out / "trajectory.csv", frame)
     errors = metrics.compare(trajectory, reference, frame) if reference else None
-    health, runtime = localizer.health, localizer.matcher.runtime
     summary = {
         "version": __version__,
         "recording": recording.path.resolve().name,
@@ -91,8 +98,8 @@ def replay(
         "duration_s": int(np.ptp(trajectory.stamp_ns)) / 1e9,
         "run_time_s": round(time.perf_counter() - started_s, 2),
         "states": {s.value: round(float(np.mean(trajectory.state == s.value)), 4) for s in State},
-        "backend": runtime.report() if runtime else None,
-        "matches": dict(run.matches),
+        "backend": _backend(localizer),
+        "matches": dict(matches),
         "faults": {
             name: {"messages": count, "last": health.last_fault[name]}
             for name, count in health.refused.items()
@@ -100,7 +107,47 @@ def replay(
         "error": metrics.figures(trajectory, errors) if errors else None,
         "config": config.model_dump(),
     }
+    if len(matchers) > 1:
+        summary["methods"] = {
+            method: {
+                "tracking": round(run.rows_held[method] / run.writer.rows, 4),
+                "matches": dict(run.matches[method]),
+                "missing": _missing(matcher, inputs),
+            }
+            for method, matcher in matchers.items()
+        }
     (out / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
     if report:
         write_report(out / "report.html", summary, trajectory, errors, localizer.atlas, run.example)
     return summary
+
+
+def _inputs(
+    recording: Recording, localizer: Localizer, spare: Sequence[str], say: Say | None
+) -> dict[str, str]:
+    """A method whose sensor was not recorded stands idle, as long as another can run."""
+    topics, matched = localizer.config.topics, localizer.health.matched
+    needed = [name for name in matched if name not in spare]
+    inputs = choose_inputs(recording, topics, [*needed, "odom"], [*spare, "imu", "fix"])
+    missing = {method: _missing(each, inputs) for method, each in localizer.matchers.items()}
+    if all(missing.values()):
+        choose_inputs(recording, topics, matched, [])  # which raises, and says what to record
+    for method, sensors in missing.items():
+        if sensors and say:
+            say(f"going on without {method}, as {recording.path} has no `{sensors[0]}` messages")
+    return inputs
+
+
+def _missing(matcher: Matcher, inputs: dict[str, str]) -> list[str]:
+    return [name for name in matcher.sensors if name not in inputs.values()]
+
+
+def _backend(localizer: Localizer) -> dict[str, Any] | None:
+    """The methods choose their back end alike, and differ only in their networks."""
+    reports = {method: runtime.report() for method, runtime in localizer.runtimes.items()}
+    networks = {
+        localizer.health.label(method, name): about
+        for method, report in reports.items()
+        for name, about in report["networks"].items()
+    }
+    return next((report | {"networks": networks} for report in reports.values()), None)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from xview_localizer.config import Config
-from xview_localizer.errors import InputError
+from xview_localizer.errors import ConfigError, InputError
 from xview_localizer.files import staged
 from xview_localizer.health import Health
 from xview_localizer.localizer import Job
@@ -36,6 +36,11 @@ def match_frames(
     say: Say | None = None,
 ) -> list[Match]:
     """Write one row per prior, in the priors' order, and return the matches."""
+    if config.methods[1:]:
+        raise ConfigError(
+            f"single frames are matched by one method, not {config.method}; choose one, or "
+            "combine them with `xview replay`"
+        )
     matcher, vehicle, odometer = make_matcher(config), Vehicle(config.frames), Odometer(10**9)
     matched_maps = needed_maps(maps, matcher.layers, config.method)
     for prior in priors:
@@ -54,7 +59,7 @@ def match_frames(
         radius_m, yaw_range_rad = max(prior.radius_m, 1.0), math.radians(prior.yaw_range_deg)
         region = SearchRegion(frame.to_pose(prior.pose), radius_m, yaw_range_rad)
         patch = atlas.load(region.centre.xy, radius_m + matcher.reach_m)
-        return Job(matcher, capture, patch, region).run().match
+        return Job(config.method, matcher, capture, patch, region).run().match
 
     def take(reading: Reading) -> None:
         if isinstance(reading, Transforms):
@@ -75,17 +80,14 @@ def match_frames(
     collector.image_topics = topics_of(inputs, "image")
     narrate(matcher, say)
     with staged(out.parent) as stage:
-        health = Health(matcher.sensors)
+        health = Health({config.method: matcher.sensors})
         for _ in feed(recording, inputs, take, health, progress):
             if len(matches) == len(priors) and not health.errors:
                 break
         lines = [",".join([*POSE_COLUMNS, "accepted"])]
         for row, prior in enumerate(priors):
             if row not in matches:
-                remedy = (
-                    health.fault_among(matcher.sensors)
-                    or "list the frames' header stamps in the priors"
-                )
+                remedy = health.matching_fault() or "list the frames' header stamps in the priors"
                 raise InputError(
                     f"{recording.path} has no usable frame stamped {prior.stamp_ns}; {remedy}"
                 )

@@ -24,7 +24,7 @@ def pack(matched: Matched, config: Config) -> Any:
     frame, patch, match = matched
     message = msg.Match(
         header=messages.header(match.stamp_ns, config.frames.map),
-        method=config.method,
+        method=match.method,
         accepted=match.accepted,
         declined=match.declined,
         modes=[
@@ -92,6 +92,7 @@ def unpack(message: Any) -> tuple[Match, MapPatch, Array]:
         if size
         else None,
         scene=_scene(message),
+        method=message.method,
     )
     sent = message.patch
     patch = MapPatch(

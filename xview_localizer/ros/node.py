@@ -43,10 +43,12 @@ class LocalizerNode(LifecycleNode):
             self.fault = error
             return TransitionCallbackReturn.FAILURE
         # Networks can take minutes, so the session loads them while it is already publishing.
-        if runtime := self._localizer.matcher.runtime:
-            self.get_logger().info(f"running the networks on {runtime}")
-        else:
-            self._localizer.matcher.warm_up()
+        for method, matcher in self._localizer.matchers.items():
+            if matcher.runtime:
+                networks = self._localizer.health.label(method, "networks")
+                self.get_logger().info(f"running the {networks} on {matcher.runtime}")
+            else:
+                matcher.warm_up()
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: Any) -> Any:
@@ -73,7 +75,8 @@ class LocalizerNode(LifecycleNode):
     def abandon_work(self) -> None:
         """Or else the process could not end before a build had."""
         if self._session:
-            self._session.worker.stop()
+            for worker in self._session.workers:
+                worker.stop()
 
     def _report(self) -> None:
         if self._session:

@@ -13,7 +13,6 @@ from xview_localizer.localizer import Localizer, Matched
 from xview_localizer.match import elsewhere
 from xview_localizer.ros import match_message, messages
 from xview_localizer.ros.inputs import latched
-from xview_localizer.tracking.integrity import State
 from xview_localizer.tracking.tracker import Estimate
 
 _TWIST_COVARIANCE = messages.spatial(np.diag([0.1, 0.1, 0.02]) ** 2)
@@ -81,7 +80,7 @@ class Outputs:
         best, estimate = match.modes[0], self._localizer.estimate(match.stamp_ns)
         if (
             estimate
-            and estimate.state == State.TRACKING
+            and match.method in estimate.holders
             and not elsewhere(best.map_from_base, estimate.map_from_base)
         ):
             header = messages.header(match.stamp_ns, self._config.frames.map)

@@ -5,10 +5,10 @@ from pathlib import Path
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
-from xview_localizer.config import Config, make_config, parameters
+from xview_localizer.config import Config, make_config, parameters, split_paths
 from xview_localizer.errors import ConfigError
 
-_MAP = "A map pack, an OpenStreetMap file or imagery, or a list of them."
+_MAP = "A map pack, an OpenStreetMap file or imagery, or several: a list, or with commas between."
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
@@ -33,6 +33,5 @@ def read_maps(node: Node) -> list[Path]:
     value = node.get_parameter("map").value
     if not value:
         raise ConfigError("the parameter `map` is not set; launch with map:=FILE")
-    return [
-        Path(str(path)).expanduser() for path in (value if isinstance(value, list) else [value])
-    ]
+    paths = value if isinstance(value, list) else split_paths(str(value)) or [value]
+    return [Path(str(path)).expanduser() for path in paths]

@@ -36,17 +36,24 @@ class Session:
     def __init__(self, node: Node, localizer: Localizer, reporter: StatusReporter) -> None:
         self._node, self.localizer, self._reporter = node, localizer, reporter
         self._outputs, self._inputs = Outputs(node, localizer), Inputs(node)
-        self.worker = MatchWorker(node, localizer, self._outputs.match, self.report)
+        # Networks share a device, so they take turns. A method that has none never waits for them.
+        learned = list(localizer.runtimes)
+        plain = [method for method in localizer.matchers if method not in learned]
+        self.workers = [
+            MatchWorker(node, localizer, methods, self._outputs.match, self.report)
+            for methods in (plain, learned)
+            if methods
+        ]
         for kind, topic, qos in _INPUTS:
             self._inputs.subscribe(kind, topic, partial(self._receive, topic.lstrip("/")), qos)
-        sensors, self._cameras = localizer.matcher.sensors, None
+        sensors, self._cameras = localizer.health.matched, None
         for kind, name in ((PointCloud2, "points"), (Image, "depth")):
             if name in sensors:
                 self._subscribe_for_matcher(kind, name, name)
         if "image" in sensors:
-            found = partial(setattr, localizer.collector, "image_topics")
+            named = localizer.config.topics.images
             self._cameras = CameraFinder(
-                node, localizer.config.topics.images, self._subscribe_for_matcher, found
+                node, named, self._subscribe_for_matcher, localizer.name_cameras
             )
         self._timer = node.create_timer(1 / localizer.config.node.rate_hz, self._publish)
         self._sensor_ns = self._heard_at_ns = self._published_ns = 0
@@ -58,7 +65,8 @@ class Session:
         if self._cameras:
             self._cameras.close()
         self._inputs.close()
-        self.worker.close()
+        for worker in self.workers:
+            worker.close()
         self._outputs.close()
 
     def report(self) -> None:
@@ -83,20 +91,29 @@ class Session:
                 "not sent; publish that transform, or set frames.odom"
             )
         lost = {f"lost on {topic}": count for topic, count in self._inputs.lost.items()}
-        facts: dict[str, object] = {"frames dropped": self.worker.dropped, **lost}
-        if runtime := self.localizer.matcher.runtime:
-            facts |= {"backend": runtime, **runtime.ways()}
-            notes = {PREPARING: self.worker.preparing, "fallback": "; ".join(runtime.fallbacks())}
-            problems |= {name: text for name, text in notes.items() if text}
-        self._reporter.publish(self.localizer.estimate(stamp_ns), problems, facts)
+        dropped = sum(worker.dropped for worker in self.workers)
+        facts: dict[str, object] = {"frames dropped": dropped, **lost}
+        health, estimate = self.localizer.health, self.localizer.estimate(stamp_ns)
+        if len(self.localizer.matchers) > 1:
+            facts["held by"] = ", ".join(estimate.holders if estimate else ())
+        fallbacks = []
+        for method, runtime in self.localizer.runtimes.items():
+            facts["backend"] = runtime
+            facts |= {health.label(method, name): way for name, way in runtime.ways().items()}
+            fallbacks += [health.label(method, line) for line in runtime.fallbacks()]
+        preparing = "".join(worker.preparing for worker in self.workers)
+        notes = {PREPARING: preparing, "fallback": "; ".join(fallbacks)}
+        problems |= {name: text for name, text in notes.items() if text}
+        self._reporter.publish(estimate, problems, facts, bearable=health.bearable(problems))
 
     def _subscribe_for_matcher(self, kind: Any, topic: str, name: str) -> None:
         self._inputs.subscribe(kind, topic, partial(self._receive, name), QoSProfile(depth=2))
 
     def _receive(self, name: str, message: Any) -> None:
         with self.localizer.health.watch(name):
-            if capture := self.localizer.add(DECODERS[name](message)):
-                self.worker.offer(capture)
+            if captures := self.localizer.add(DECODERS[name](message)):
+                for worker in self.workers:
+                    worker.offer(captures)
         if self.localizer.now_ns != self._sensor_ns:
             self._sensor_ns, self._heard_at_ns = self.localizer.now_ns, self._clock_ns()
 

@@ -1,6 +1,6 @@
 """What state the localizer is in and why: `~/status`, /diagnostics and the log."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
@@ -29,7 +29,9 @@ class StatusReporter:
         problems: Mapping[str, str],
         facts: Mapping[str, object],
         awaited: str = _AWAITED,
+        bearable: Collection[str] = (),
     ) -> None:
+        """`bearable` problems are no error, as a method is left that they do not touch."""
         stamp_ns = estimate.stamp_ns if estimate else self._node.get_clock().now().nanoseconds
         status = msg.Status(header=messages.header(stamp_ns, ""), state="waiting", reason=awaited)
         status.problems = [f"{name}: {problem}" for name, problem in problems.items()]
@@ -42,7 +44,7 @@ class StatusReporter:
 
         summary = f"{status.state}: {status.reason}" if status.reason else status.state
         level = DiagnosticStatus.WARN if status.reason or problems else DiagnosticStatus.OK
-        if problems.keys() - _NOTICES - (_DISPENSABLE if estimate else set()):
+        if problems.keys() - _NOTICES - set(bearable) - (_DISPENSABLE if estimate else set()):
             level = DiagnosticStatus.ERROR
         entry = DiagnosticStatus(
             level=level,

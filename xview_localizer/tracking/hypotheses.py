@@ -24,6 +24,7 @@ CONTRADICTED = -3.0  # a frame with less evidence is no mere bad view
 _FIT_M, _FIT_S = 10.0, 20.0  # a pose error repeats until the vehicle has moved, or waited, so long
 _MISS = -5.0  # the evidence of a frame that has no mode where the hypothesis expects one
 _POOR = -1.0  # a fit with this evidence corrects the pose by half as much as a good one
+_MISFIT_M = 60.0
 _RIVALS = 3
 _BLURRED_EVIDENCE, _LOST_M = 2.0, 8.0
 _MAX_EVIDENCE = 20.0  # so that a long good run is no shield once the map stops agreeing
@@ -41,6 +42,8 @@ class Hypothesis:
     prior: float = 0.0  # what GNSS and odometry think of the pose
     agreed_m: float = 0.0  # distance over which the map has agreed with it
     unchecked_m: float = 0.0  # distance since the map last did
+    unchecked_s: float = 0.0
+    misfit: float = 1.0  # the variance of recent matches' positions about it, over that claimed
     trusted: bool = False  # has met the bar for tracking, and stayed sharp since
     tracked: bool = False  # has ever met it
 
@@ -61,8 +64,12 @@ class Hypothesis:
         return self.sigma_m > self.testable_m
 
     def moved(self, motion: Motion, gnss_time_s: float) -> "Hypothesis":
-        state = self.state.moved(motion, gnss_time_s)
-        return replace(self, state=state, unchecked_m=self.unchecked_m + motion.distance_m)
+        return replace(
+            self,
+            state=self.state.moved(motion, gnss_time_s),
+            unchecked_m=self.unchecked_m + motion.distance_m,
+            unchecked_s=self.unchecked_s + motion.duration_s,
+        )
 
 
 class Novelty(NamedTuple):
@@ -152,7 +159,10 @@ def _children(
         share = max(share * expit(evidence - _POOR), 1e-6)
         state = parent.state.updated(innovations[k], _OBSERVED, noises[k] / share)
         lead = leads[k] - strain if leads else 0.0
-        yield _credited(replace(parent, state=state), max(evidence, _MISS), lead, novelty)
+        misfit = float(squared_sigmas(innovations[k, :2], noises[k, :2, :2])) / 2
+        misfit += (parent.misfit - misfit) * math.exp(-min(novelty.matched_m, _FIT_M) / _MISFIT_M)
+        child = replace(parent, state=state, misfit=misfit)
+        yield _credited(child, max(evidence, _MISS), lead, novelty)
 
 
 def _credited(hypothesis: Hypothesis, evidence: float, lead: float, novelty: Novelty) -> Hypothesis:
@@ -170,6 +180,7 @@ def _credited(hypothesis: Hypothesis, evidence: float, lead: float, novelty: Nov
         standing=max(hypothesis.standing * memory + lead * min(novelty.searched_m / _VIEW_M, 1), 0),
         agreed_m=hypothesis.agreed_m + agrees * min(fresh_m, _VIEW_M),
         unchecked_m=0.0 if agrees else hypothesis.unchecked_m,
+        unchecked_s=0.0 if agrees else hypothesis.unchecked_s,
     )
 
 

@@ -58,6 +58,20 @@ def objection(hypotheses: Sequence[Hypothesis], min_distance_m: float) -> str:
     return ""
 
 
+def promising(hypotheses: Sequence[Hypothesis], min_distance_m: float) -> bool:
+    """Whether the first hypothesis is halfway to being trusted, and still agrees with the map."""
+    return any(
+        best.unchecked_m < min_distance_m / 2 <= best.agreed_m
+        and best.recent >= _GAIN_RECENT
+        and best.standing >= _GAIN_STANDING / 2
+        for best in hypotheses[:1]
+    )
+
+
+def refuted(hypothesis: Hypothesis) -> bool:
+    return hypothesis.recent < _KEEP_RECENT
+
+
 def coasting(hypotheses: Sequence[Hypothesis], unaided: Gaussian) -> Gaussian | None:
     """The place last tracked, for as long as it is a better answer than GNSS and odometry."""
     last = next((h for h in hypotheses if h.tracked and h.evidence > 0), None)

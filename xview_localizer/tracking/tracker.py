@@ -9,9 +9,9 @@ import numpy as np
 from xview_localizer.config import Config
 from xview_localizer.errors import SensorError
 from xview_localizer.geometry.pose import Array, Pose2, major_sigma_m
-from xview_localizer.match import Match, SearchRegion
+from xview_localizer.match import Match, SearchRegion, Spread, elsewhere
 from xview_localizer.sensors.readings import InitialPose
-from xview_localizer.tracking import integrity, kalman
+from xview_localizer.tracking import consensus, integrity, kalman
 from xview_localizer.tracking.belief import Belief
 from xview_localizer.tracking.integrity import State
 from xview_localizer.tracking.odometer import Odometer
@@ -53,6 +53,7 @@ class Estimate:
     gyro_bias_rad_s: float
     hypotheses: int
     evidence: float
+    holders: tuple[str, ...] = ()  # the methods that vouch for a tracked pose
 
 
 class Tracker:
@@ -97,11 +98,12 @@ class Tracker:
         belief = self._belief(stamp_ns)
         if belief is None:
             return None
-        reason = integrity.objection(belief.hypotheses, self._config.tracking.min_distance_m)
-        unaided = belief.unaided.collapsed()
-        if not reason:
-            state, chosen = State.TRACKING, belief.hypotheses[0].state
-        elif last := integrity.coasting(belief.hypotheses, unaided):
+        holders, reason, _ = belief.verdict(self._config)
+        unaided, places = belief.unaided.collapsed(), belief.places
+        if holders:
+            min_distance_m = self._config.tracking.min_distance_m
+            state, chosen = State.TRACKING, consensus.blended(places, holders, min_distance_m)
+        elif last := _coasting(belief, unaided):
             state, chosen = State.COASTING, last
         else:
             state, chosen = State.SEARCHING, unaided
@@ -117,27 +119,38 @@ class Tracker:
             (scale * twist[0], scale * twist[1], twist[2]) if twist else None,
             scale,
             float(chosen.mean[kalman.GYRO_BIAS]),
-            len(belief.hypotheses),
-            belief.hypotheses[0].evidence if belief.hypotheses else 0.0,
+            sum(map(len, places.values())),
+            max((places[m][0].evidence for m in holders or places if places[m]), default=0.0),
+            holders,
         )
 
-    def region(self, stamp_ns: int) -> SearchRegion | None:
-        """What a matcher should examine in a frame taken then; None if it would be no use."""
+    def region(self, stamp_ns: int, method: str = "") -> SearchRegion | None:
+        """What a method should examine in a frame taken then; None if it would be no use."""
         belief = self._belief(stamp_ns)
         if belief is None:
             return None
-        candidates = tuple(h.pose for h in belief.hypotheses if not h.blurred)
-        since_s, since_m = belief.since(belief.searched)
+        own = belief.opinion(method)
+        candidates = tuple(h.pose for h in own.hypotheses if not h.blurred)
+        since_s, since_m = belief.since(own.searched)
         due = since_m >= _SEARCH_EVERY_M or since_s >= _SEARCH_EVERY_S
-        if due and integrity.objection(belief.hypotheses, self._config.tracking.min_distance_m):
-            # Any heading and the whole radius, however sure GNSS is: it may be lying.
-            centre, radius_m = belief.unaided.collapsed(), self._config.search.radius_m
-            if (
-                3 * major_sigma_m(centre.covariance) > radius_m
-            ):  # as when GNSS has been gone a while
-                centre = integrity.coasting(belief.hypotheses, centre) or centre
-            return SearchRegion(centre.pose, radius_m, math.pi, candidates)
+        if due and integrity.objection(own.hypotheses, self._config.tracking.min_distance_m):
+            return self._search(belief, candidates)
         return SearchRegion(candidates[0], 0.0, 0.0, candidates) if candidates else None
+
+    def _search(self, belief: Belief, candidates: tuple[Pose2, ...]) -> SearchRegion:
+        """Any heading and the whole radius, however sure GNSS is: it may be lying."""
+        centre, radius_m = belief.unaided.collapsed(), self._config.search.radius_m
+        if 3 * major_sigma_m(centre.covariance) > radius_m:  # as when GNSS has been gone a while
+            centre = _coasting(belief, centre) or centre
+        sigma_rad = math.sqrt(centre.covariance[kalman.YAW, kalman.YAW])
+        spread = Spread(major_sigma_m(centre.covariance), sigma_rad)
+        region = SearchRegion(centre.pose, radius_m, math.pi, candidates, spread)
+        # A place that another method holds is worth a look, though it must earn trust afresh.
+        for holder in belief.verdict(self._config).holders[:1]:
+            held = belief.places[holder][0].pose
+            if region.holds(held) and all(elsewhere(held, pose) for pose in candidates):
+                return replace(region, candidates=(*candidates, held))
+        return region
 
     def _belief(self, stamp_ns: int) -> Belief | None:
         at = bisect_right(self._log, stamp_ns, key=lambda entry: entry[1].stamp_ns)
@@ -161,3 +174,8 @@ class Tracker:
         if belief and isinstance(event, Forget):
             return Belief(event.stamp_ns, belief.unaided)
         return belief
+
+
+def _coasting(belief: Belief, unaided: kalman.Gaussian) -> kalman.Gaussian | None:
+    lasts = (integrity.coasting(belief.places[name], unaided) for name in belief.last_holders)
+    return min(filter(None, lasts), key=lambda last: major_sigma_m(last.covariance), default=None)
