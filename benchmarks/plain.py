@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from xview_localizer.matchers import learned
+from xview_localizer.matchers.learned import matcher as learned
 from xview_localizer.matchers.rho import volume
 from xview_localizer.matchers.rho.templates import Templates
 
@@ -23,7 +23,9 @@ def take_over() -> None:
     patched[1].match_scores = all_at_once
 
 
-def all_at_once(templates: Templates, features: Tensor, steps: Sequence[int], bins: int) -> Tensor:
+def all_at_once(
+    templates: Templates, features: Tensor, steps: Sequence[int], bins: int, margin_px: int = 0
+) -> Tensor:
     quarter, counts = templates.at(torch.arange(bins // 4, dtype=torch.float64) * math.tau / bins)
     quarter = quarter / counts.clamp(min=1)[:, None, None, None]
     kernels = torch.cat([quarter.rot90(-turns, (2, 3)) for turns in range(4)])

@@ -48,13 +48,13 @@ def main(out: Path) -> None:
         seconds(bare_osmium_pass),
     )
     localizer = Localizer(Config(), [open_map(out / "map.xvmap")])
-    localizer.matcher.warm_up()
+    localizer.matchers["footprint"].warm_up()
     scans, tracked_s, searched_s = [], [], []
     with open_recording(out / "bag") as bag:
         for _, topic, message in bag.records(["/points", "/imu", "/odom", "/fix", "/tf_static"]):
             start_s = time.perf_counter()
             reading = DECODERS[topic.lstrip("/")](message)
-            matched = localizer.process(reading)
+            matched = next(iter(localizer.process(reading)), None)
             if matched and isinstance(reading, Cloud):
                 spent_s = time.perf_counter() - start_s
                 (searched_s if matched.match.likelihood else tracked_s).append(spent_s)

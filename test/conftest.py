@@ -4,7 +4,8 @@ from itertools import takewhile
 from pathlib import Path
 
 import pytest
-from helpers import SHORT_DRIVE, make_bag
+from filelock import FileLock
+from helpers import SHORT_DRIVE, make_bag, xview
 from hypothesis import settings
 
 from xview_localizer.cli import main
@@ -123,3 +124,26 @@ def learned(request, main_road, karlsruhe, tmp_path_factory):
         origin, _ = recorded.reference(main_road)
         karlsruhe = recorded.write_stand_in_imagery(folder / "aerial.tif", origin)
     return request.param, rules.small_bundle(request.param, folder / "bundle"), karlsruhe
+
+
+def simulated(name, *options):
+    """Once for the whole run, which parallel workers share."""
+    folder = Path(os.environ["XDG_CACHE_HOME"]).parent / name
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            xview("simulate", *options, "--out", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def camera_town(private_cache):
+    """A drive with a pinhole camera, through a town that no shipped model has seen."""
+    return simulated("camera_town", "--seed", 21, "--duration", 8)
+
+
+@pytest.fixture(scope="session")
+def towns(private_cache):
+    """Five frames of a pinhole camera in one town, and of a panorama in another."""
+    options = "--duration", 1, "--speed", 30, "--beams", 16, "--camera"
+    rigs = enumerate(("pinhole", "panorama"), 22)
+    return [simulated(rig, "--seed", seed, *options, rig) for seed, rig in rigs]

@@ -258,11 +258,11 @@ def make_config(values: Mapping[str, Any], source: str = "parameters") -> Config
 
 def load_config(path: Path | None, overrides: Mapping[str, Any] | None = None) -> Config:
     """Read plain YAML or a ROS parameter file, then apply `overrides` by dotted name."""
-    values = _read_yaml(path) if path else {}
+    values = read_yaml(path) if path else {}
     return make_config({**dict(_flatten(values)), **(overrides or {})}, str(path or "options"))
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, Any]:
     try:
         document = yaml.safe_load(path.read_bytes()) or {}
         json.dumps(document, default=str, skipkeys=True)  # refuses an anchor that holds itself

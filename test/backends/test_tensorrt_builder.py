@@ -17,7 +17,9 @@ from torch.nn import functional
 from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation
 
 from xview_localizer.errors import ModelError
-from xview_localizer.matchers import loc2, pidloc, rho
+from xview_localizer.matchers.loc2 import settings as loc2
+from xview_localizer.matchers.pidloc import settings as pidloc
+from xview_localizer.matchers.rho import settings as rho
 from xview_localizer.runtime import export, tensorrt
 from xview_localizer.runtime.store import parts_of
 

@@ -133,7 +133,10 @@ def test_every_stage(shared, imported, size, monkeypatch):
         )
         bevs, _ = matcher.lift(shown)
         features, log_prior = matcher.encode_map(torch.tensor(np.array([layers])).int())
-        scores = matcher.scores(bevs, features[0], steps, bins) + log_prior
+        scores = (
+            volume.rig_scores(bevs, features[0], steps, bins, matcher.settings, matcher.fusion)
+            + log_prior
+        )
 
         seen |= {
             "polar": [polar for polar, _ in polars],
@@ -159,7 +162,10 @@ def test_every_stage(shared, imported, size, monkeypatch):
     if size == "small":
         with Case(shared, f"{name}/prior") as case:
             steps = volume.steps_within(bins, math.radians(50), math.radians(60))
-            scores = matcher.scores(bevs, features[0], steps, bins) + log_prior
+            scores = (
+                volume.rig_scores(bevs, features[0], steps, bins, matcher.settings, matcher.fusion)
+                + log_prior
+            )
             check_output(case, volume.log_probabilities(scores, positions, steps, bins)[0])
 
 
@@ -178,7 +184,7 @@ def test_levelling_resizing_and_padding(shared, monkeypatch):
             "rectified_valid",
             views.seen([view], level, views.rays_of(view.camera, 1, photo.device)),
         )
-        virtual, padded = rig.rescaled(view, photo.device, 96, 128, 128)
+        virtual, padded = rig.rescaled(view, photo.device, 96, (128, 128), 128)
         case.check("resized", padded[..., :77, :])
         case.check("padded", padded)
         lens = virtual.camera

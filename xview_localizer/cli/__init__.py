@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from xview_localizer.cli import benchmark, drives, maps, models, simulate
+from xview_localizer.cli import benchmark, demo, drives, maps, models, simulate, train
 from xview_localizer.errors import XviewError
 
 app = typer.Typer(
@@ -13,7 +13,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (drives.demo, drives.replay, drives.match, drives.play, simulate.simulate):
+for command in (
+    demo.demo,
+    drives.replay,
+    drives.match,
+    drives.play,
+    simulate.simulate,
+    train.train,
+):
     app.command()(command)
 app.add_typer(maps.app, name="map")
 app.add_typer(models.app, name="model")

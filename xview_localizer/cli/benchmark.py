@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option, Typer
 
 from xview_localizer import __version__
-from xview_localizer.cli.drives import Backend, Method, Model, Settings, _configure
+from xview_localizer.cli.drives import Backend, Method, Model, Settings, configure
 from xview_localizer.cli.maps import open_maps
 from xview_localizer.cli.progress import bar, say
 from xview_localizer.files import staged
@@ -48,7 +48,7 @@ def kitti(
     """Cross-view KITTI: one camera, with priors up to 20 m off along each axis."""
     from xview_localizer.training.sources.kitti import read
 
-    config = _configure(settings, {}, method=method, model=model, backend=backend)
+    config = configure(settings, {}, method=method, model=model, backend=backend)
     protocol = {"split": split, "yaw_range_deg": yaw_range, "limit": limit}
     _run(f"KITTI {split}, ±20 m, ±{yaw_range:g}°", read, root, protocol, config, maps, out)
 
@@ -74,7 +74,7 @@ def vigor(
     """VIGOR: panoramas, with the middle of a satellite tile as the prior."""
     from xview_localizer.training.sources.vigor import read
 
-    config = _configure(settings, {}, method=method, model=model, backend=backend)
+    config = configure(settings, {}, method=method, model=model, backend=backend)
     if config.depth.source == "lidar":  # there is none
         depth = config.depth.model_copy(update={"source": "topic"})
         config = config.model_copy(update={"depth": depth})

@@ -1,6 +1,6 @@
 """The commands that take a drive."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,8 +18,12 @@ Bag = Annotated[Path, Argument(help="A ROS 2 or ROS 1 bag, or a KITTI raw drive'
 Maps = Annotated[
     list[Path], Option("--map", help="A map pack, an OSM file or imagery. May be repeated.")
 ]
-Method = Annotated[str | None, Option(help="footprint (the default), loc2, rho or pidloc.")]
-Model = Annotated[Path | None, Option(help="Weights, for a method that takes them.")]
+Method = Annotated[
+    str | None, Option(help="footprint (the default), loc2, rho, pidloc, or a list.")
+]
+Model = Annotated[
+    Path | None, Option(help="A bundle for each method that takes one, or `compact`.")
+]
 Backend = Annotated[
     str | None,
     Option(help="What runs the networks: auto, tensorrt, cuda, openvino, onnxruntime or torch."),
@@ -28,32 +32,6 @@ Settings = Annotated[Path | None, Option("--config", help="Settings, as in confi
 Folder = Annotated[Path, Option(help="The folder for the results.")]
 Topic = Annotated[str | None, Option(help="Which topic, if the bag has several of this type.")]
 Images = Annotated[str | None, Option(help="Which camera, or a ring's topics with commas between.")]
-
-
-def demo(
-    out: Folder,
-    method: Method = None,
-    seed: Annotated[int, Option(min=0, help="Chooses the route and the sensors' errors.")] = 0,
-) -> None:
-    """Simulate a drive through a made-up town, and localize it."""
-    from xview_localizer.maps.build import open_pack
-    from xview_localizer.sim.drive import Drive, Scenario
-    from xview_localizer.sim.recorder import write_bag
-    from xview_localizer.sim.town import DEMO_TOWN
-
-    config = _configure(None, {}, method=method)
-    if config.method != "footprint":
-        raise ConfigError(
-            f"the demo simulates no camera, so it cannot run {config.method}; use footprint"
-        )
-    drive = Drive(open_pack(DEMO_TOWN), Scenario(seed))
-    with staged(out) as stage:
-        with bar("Simulating") as progress:
-            write_bag(stage / "demo.mcap", drive.records(progress))
-        drive.write_reference(stage / "reference.csv")
-        summary = _replay(stage / "demo.mcap", [DEMO_TOWN], config, stage / "reference.csv", stage)
-    print(f"Simulated {summary['duration_s']:.0f} s of LiDAR, IMU, odometry and poor GNSS.")
-    _print_summary(summary, out / "report.html")
 
 
 def replay(
@@ -78,12 +56,12 @@ def replay(
     """Run the localizer over a recording, causally and repeatably."""
     topics = {"points": points_topic, "imu": imu_topic, "fix": fix_topic, "odom": odom_topic}
     topics |= {"image": image_topic, "depth": depth_topic}
-    config = _configure(settings, topics, method=method, model=model, backend=backend)
+    config = configure(settings, topics, method=method, model=model, backend=backend)
     with staged(out) as stage:
-        summary = _replay(bag, maps, config, reference, stage, report)
+        summary = run_replay(bag, maps, config, reference, stage, report)
         if not report:
             (out / "report.html").unlink(missing_ok=True)  # it would describe an earlier run
-    _print_summary(summary, out / ("report.html" if report else "trajectory.csv"))
+    print_summary(summary, out / ("report.html" if report else "trajectory.csv"))
 
 
 def match(
@@ -108,7 +86,7 @@ def match(
 
     topics = {"points": points_topic, "imu": imu_topic, "odom": odom_topic, "depth": depth_topic}
     topics["image"] = image_topic
-    config = _configure(settings, topics, method=method, model=model, backend=backend)
+    config = configure(settings, topics, method=method, model=model, backend=backend)
     listed = read_priors(priors)
     if out.resolve() in [path.resolve() for path in (priors, bag, *maps)]:
         raise ConfigError(f"--out would overwrite the input {out}; name another file")
@@ -143,14 +121,14 @@ def play(
             raise XviewError(
                 f"playing needs ROS 2 ({error}); source its setup.bash, or use `xview replay`"
             ) from error
-        topics = _configure(settings, {}).topics
+        topics = configure(settings, {}).topics
         names = node_names(recording, topics) if remap else {}
         with bar("Playing") as progress:
             publish(recording, names, rate, wait_for, progress)
 
 
-def _configure(
-    path: Path | None, topics: dict[str, str | None], **options: str | Path | None
+def configure(
+    path: Path | None, topics: Mapping[str, str | None], **options: str | Path | None
 ) -> "Config":
     from xview_localizer.config import load_config
 
@@ -158,7 +136,7 @@ def _configure(
     return load_config(path, {name: str(value) for name, value in options.items() if value})
 
 
-def _replay(
+def run_replay(
     bag: Path,
     maps: Sequence[Path],
     config: "Config",
@@ -177,7 +155,7 @@ def _replay(
             return run.replay(recording, opened, config, stage, truth, report, progress, say)
 
 
-def _print_summary(summary: dict[str, Any], result: Path) -> None:
+def print_summary(summary: dict[str, Any], result: Path) -> None:
     print(f"Tracking for {summary['states']['tracking']:.0%} of the drive.")
     if error := summary["error"]:
         tracking = "" if error["mean_m"] is None else f" ({error['mean_m']:.2f} m while tracking)"

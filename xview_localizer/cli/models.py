@@ -11,6 +11,7 @@ from xview_localizer.cli.drives import Backend, Settings
 from xview_localizer.cli.progress import bar, say
 from xview_localizer.errors import ConfigError, ModelError
 from xview_localizer.files import staged
+from xview_localizer.shipped import COMPACT, compact_folder
 
 if TYPE_CHECKING:
     from xview_localizer.geometry.camera import Pinhole
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Prepare the weights of the learned methods.", no_args_is_help=True)
 
-Bundle = Annotated[Path, typer.Argument(help="The bundle's folder.")]
+Bundle = Annotated[Path, typer.Argument(help="The bundle's folder, or `compact` with --method.")]
+Method = Annotated[str | None, typer.Option(help="Whose compact model.")]
 Cameras = Annotated[
     list[str] | None,
     typer.Option(
@@ -62,9 +64,10 @@ def export(
     out: Annotated[Path, typer.Option(help="The folder for the ONNX files.")],
     cameras: Cameras = None,
     settings: Settings = None,
+    method: Method = None,
 ) -> None:
     """Write each network as static-shape ONNX, in fp32 and fp16."""
-    lenses, matcher = _lenses(cameras), _open(bundle, settings, "torch")
+    lenses, matcher = _lenses(cameras), _open(bundle, method, settings, "torch")
     from xview_localizer.runtime.store import parts_of  # after `_open` has found torch
 
     with staged(out) as stage:
@@ -79,25 +82,37 @@ def export(
 
 @app.command()
 def build(
-    bundle: Bundle, backend: Backend = None, cameras: Cameras = None, settings: Settings = None
+    bundle: Bundle,
+    backend: Backend = None,
+    cameras: Cameras = None,
+    settings: Settings = None,
+    method: Method = None,
 ) -> None:
     """Make this machine's engines and check each new one, so that the node starts at once."""
-    _prepare(_lenses(cameras), _open(bundle, settings, backend), recheck=False)
+    _prepare(_lenses(cameras), _open(bundle, method, settings, backend), recheck=False)
 
 
 @app.command()
 def check(
-    bundle: Bundle, backend: Backend = None, cameras: Cameras = None, settings: Settings = None
+    bundle: Bundle,
+    backend: Backend = None,
+    cameras: Cameras = None,
+    settings: Settings = None,
+    method: Method = None,
 ) -> None:
     """Compare each engine with plain PyTorch afresh, and time it. A missing one is built."""
-    _prepare(_lenses(cameras), _open(bundle, settings, backend), recheck=True)
+    _prepare(_lenses(cameras), _open(bundle, method, settings, backend), recheck=True)
 
 
-def _open(bundle: Path, settings: Path | None, backend: str | None) -> "LearnedMatcher":
+def _open(
+    bundle: Path, method: str | None, settings: Path | None, backend: str | None
+) -> "LearnedMatcher":
     from xview_localizer.config import load_config
-    from xview_localizer.matchers import matcher_of_bundle
+    from xview_localizer.matchers import learned_method, matcher_of_bundle
 
     config = load_config(settings, {"backend": backend} if backend else {})
+    if str(bundle) == COMPACT and not bundle.is_dir():
+        bundle = compact_folder(learned_method(method or config.method), config.camera.panorama)
     matcher = matcher_of_bundle(bundle, config)
     matcher.runtime.say = say
     return matcher

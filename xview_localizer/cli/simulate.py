@@ -5,7 +5,7 @@ import shlex
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -14,6 +14,9 @@ from xview_localizer.cli.maps import open_maps
 from xview_localizer.cli.progress import bar
 from xview_localizer.errors import ConfigError
 from xview_localizer.files import sha256, staged
+
+if TYPE_CHECKING:
+    from xview_localizer.sim.drive import Drive
 
 Rig = Literal["none", "pinhole", "ring", "panorama"]
 Degradation = Literal["rain", "snow", "fog", "night", "overexposed", "underexposed", "blur"]
@@ -42,9 +45,7 @@ def simulate(
     from xview_localizer.maps.pack import MapPack
     from xview_localizer.maps.sources import needed_maps
     from xview_localizer.replay.tables import read_route
-    from xview_localizer.sim.aerial import write_aerial
     from xview_localizer.sim.drive import Drive, Scenario
-    from xview_localizer.sim.recorder import write_bag
     from xview_localizer.sim.town import write_town
     from xview_localizer.sim.world import Lidar
 
@@ -72,17 +73,11 @@ def simulate(
         (pack,) = needed_maps(open_maps([osm or stage / "map.osm"]), ["osm"], "simulate")
         assert isinstance(pack, MapPack)
         drive = Drive(pack, scenario, path)
-        if drive.cameras:
-            with bar("Drawing the aerial image") as progress:
-                write_aerial(
-                    stage / "aerial.tif", drive.from_above, drive.frame, drive.area, progress
-                )
-        with bar("Driving") as progress:
-            write_bag(stage / "drive.mcap", drive.records(progress))
-        drive.write_reference(stage / "reference.csv")
+        aerial = stage / "aerial.tif" if drive.cameras else None
+        record(drive, stage / "drive.mcap", stage / "reference.csv", aerial)
         files = {file.name: sha256(file) for file in sorted(stage.iterdir())}
-        record = json.dumps(asdict(scenario) | {"files": files}, indent=2)
-        (stage / "scenario.json").write_text(record + "\n")
+        described = json.dumps(asdict(scenario) | {"files": files}, indent=2)
+        (stage / "scenario.json").write_text(described + "\n")
     if "aerial.tif" in earlier - files.keys():
         (out / "aerial.tif").unlink()  # it shows an earlier run's world
 
@@ -97,7 +92,20 @@ def simulate(
     if drive.cameras:
         ring = f" --image-topic {','.join(each.image_topic for each in drive.cameras)}"
         options = f"--map {quoted(out / 'aerial.tif')}{ring if drive.cameras[1:] else ''}"
-        print(f"For a camera method, add --method, --model and {options}")
+        print(f"For a camera method, add --method, --model compact and {options}")
+
+
+def record(drive: "Drive", bag: Path, reference: Path, aerial: Path | None = None) -> None:
+    from xview_localizer.sim.recorder import write_bag
+
+    if aerial:
+        from xview_localizer.sim.aerial import write_aerial  # GDAL is slow to load
+
+        with bar("Drawing the aerial image") as progress:
+            write_aerial(aerial, drive.from_above, drive.frame, drive.area, progress)
+    with bar("Driving") as progress:
+        write_bag(bag, drive.records(progress))
+    drive.write_reference(reference)
 
 
 def _earlier_results(out: Path) -> set[str]:

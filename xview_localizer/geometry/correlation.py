@@ -1,5 +1,6 @@
 """Scoring a template at every position and heading over a raster, in NumPy or in torch."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -52,12 +53,13 @@ def _spectrum(planes: Any, size: int) -> Any:
 
 def _summed_products(spectra: Any, spectrum: Any) -> Any:
     """Channel by channel, which stays in the cache."""
-    total = spectra[:, 0] * spectrum[0]
-    for channel in range(1, len(spectrum)):
+    pairs = zip(spectra.swapaxes(0, 1), spectrum, strict=True)
+    total = operator.mul(*next(pairs))
+    for pair in pairs:
         if isinstance(total, np.ndarray):
-            total += spectra[:, channel] * spectrum[channel]
+            total += operator.mul(*pair)
         else:
-            total.addcmul_(spectra[:, channel], spectrum[channel])
+            total.addcmul_(*pair)
     return total
 
 

@@ -9,10 +9,12 @@ from xview_localizer.errors import ConfigError, ModelError
 
 if TYPE_CHECKING:
     from xview_localizer.match import Matcher
+    from xview_localizer.matchers.learned.lesson import Lesson
     from xview_localizer.matchers.learned.matcher import LearnedMatcher
     from xview_localizer.runtime.bundle import Description
 
-# By folder: the class, and whether it has weights. One that has also has `importer.convert`.
+# By folder: the class, and whether it has weights. One that has also has `importer.convert`,
+# `lesson.LESSON` and `sampler`.
 METHODS = {
     "footprint": ("footprint:FootprintMatcher", False),
     "loc2": ("loc2.matcher:Loc2Matcher", True),
@@ -29,6 +31,23 @@ def make_matcher(config: Config) -> "Matcher":
         raise ConfigError(f"the method {config.method} takes no weights; leave out the model")
     matcher: Matcher = _imported(f"matchers.{name}")(config)
     return matcher
+
+
+def lesson_of(method: str) -> "type[Lesson]":
+    return cast("type[Lesson]", _imported(f"matchers.{learned_method(method)}.lesson:LESSON"))
+
+
+def sampler_of(method: str) -> Any:
+    """The module with its `samples`, the map's `LAYER` that it reads, and `NEEDS_DEPTH`."""
+    return _imported(f"matchers.{learned_method(method)}.sampler")
+
+
+def learned_method(method: str) -> str:
+    if method not in (names := [name for name, (_, learned) in METHODS.items() if learned]):
+        raise ConfigError(
+            f"{method!r} is no method that learns; give --method {' or '.join(names)}"
+        )
+    return method
 
 
 def matcher_of_bundle(folder: Path, config: Config) -> "LearnedMatcher":

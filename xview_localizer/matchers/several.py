@@ -5,8 +5,7 @@ from pathlib import Path
 from xview_localizer.config import Config, split_paths
 from xview_localizer.errors import ConfigError
 from xview_localizer.matchers import METHODS, _imported
-
-_SHIPPED = "compact"
+from xview_localizer.shipped import COMPACT
 
 
 def configs_by_method(config: Config) -> dict[str, Config]:
@@ -21,15 +20,15 @@ def configs_by_method(config: Config) -> dict[str, Config]:
             )
     given = split_paths(config.model)
     models: dict[str, str] = {}
-    for folder in (each for each in given if each != _SHIPPED):
+    for folder in (each for each in given if each != COMPACT):
         name = _imported("runtime.bundle:method_of")(Path(folder).expanduser())
         if name not in config.methods:
             raise ConfigError(f"{folder} is a model for {name}; add that method, or leave it out")
         if name in models:
             raise ConfigError(f"{models[name]} and {folder} are both for {name}; give only one")
         models[name] = folder
-    if _SHIPPED in given:
-        models = {name: _SHIPPED for name, (_, learned) in METHODS.items() if learned} | models
+    if COMPACT in given:
+        models = {name: COMPACT for name, (_, learned) in METHODS.items() if learned} | models
     return {
         name: config.model_copy(update={"method": name, "model": models.get(name, "")})
         for name in config.methods

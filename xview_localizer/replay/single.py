@@ -15,13 +15,11 @@ from xview_localizer.maps.atlas import Atlas, choose_frame, require_coverage
 from xview_localizer.maps.sources import Map, needed_maps
 from xview_localizer.match import Match, SearchRegion
 from xview_localizer.matchers import make_matcher
-from xview_localizer.replay.feed import Progress, Say, feed, narrate
-from xview_localizer.replay.recording import Recording, choose_inputs, topics_of
+from xview_localizer.replay.captures import each_capture
+from xview_localizer.replay.feed import Progress, Say, narrate
+from xview_localizer.replay.recording import Recording
 from xview_localizer.replay.tables import POSE_COLUMNS, Prior, pose_cells
-from xview_localizer.sensors.capture import Capture, Collector
-from xview_localizer.sensors.readings import Imu, Odometry, Reading, Transforms
-from xview_localizer.sensors.vehicle import Vehicle
-from xview_localizer.tracking.odometer import Odometer
+from xview_localizer.sensors.capture import Capture
 
 _SAME_FRAME_NS = 10_000_000
 
@@ -41,16 +39,13 @@ def match_frames(
             f"single frames are matched by one method, not {config.method}; choose one, or "
             "combine them with `xview replay`"
         )
-    matcher, vehicle, odometer = make_matcher(config), Vehicle(config.frames), Odometer(10**9)
+    matcher = make_matcher(config)
     matched_maps = needed_maps(maps, matcher.layers, config.method)
     for prior in priors:
         require_coverage(matched_maps, prior.pose.lat, prior.pose.lon, prior.radius_m)
     frame = choose_frame(maps, config.origin, priors[0].pose[:2])
     assert frame
-    atlas, collector = (
-        Atlas(maps, frame),
-        Collector(config, matcher.sensors, vehicle, odometer.step),
-    )
+    atlas, health = Atlas(maps, frame), Health({config.method: matcher.sensors})
     stamps_ns = np.array([prior.stamp_ns for prior in priors])
     matches: dict[int, Match] = {}
 
@@ -61,27 +56,14 @@ def match_frames(
         patch = atlas.load(region.centre.xy, radius_m + matcher.reach_m)
         return Job(config.method, matcher, capture, patch, region).run().match
 
-    def take(reading: Reading) -> None:
-        if isinstance(reading, Transforms):
-            vehicle.rig.add(reading)
-        elif isinstance(reading, Imu):
-            vehicle.add_imu(reading)
-        elif isinstance(reading, Odometry):
-            odometer.add_twist(reading.stamp_ns, vehicle.add_odometry(reading))
-        elif capture := collector.add(reading):
-            for row in np.flatnonzero(
-                np.abs(stamps_ns - capture.stamp_ns) < _SAME_FRAME_NS
-            ).tolist():
-                matches[row] = match(capture, priors[row])
+    def take(capture: Capture) -> None:
+        for row in np.flatnonzero(np.abs(stamps_ns - capture.stamp_ns) < _SAME_FRAME_NS).tolist():
+            matches[row] = match(capture, priors[row])
 
-    # Odometry only brings a frame's several sensors to one moment.
-    optional = ["imu", "odom"] if "image" in matcher.sensors else ["imu"]
-    inputs = choose_inputs(recording, config.topics, matcher.sensors, optional)
-    collector.image_topics = topics_of(inputs, "image")
+    fed = each_capture(recording, config, matcher.sensors, take, health, progress)
     narrate(matcher, say)
     with staged(out.parent) as stage:
-        health = Health({config.method: matcher.sensors})
-        for _ in feed(recording, inputs, take, health, progress):
+        for _ in fed:
             if len(matches) == len(priors) and not health.errors:
                 break
         lines = [",".join([*POSE_COLUMNS, "accepted"])]

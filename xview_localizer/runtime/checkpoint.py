@@ -73,6 +73,22 @@ def read_checkpoint(path: Path) -> Mapping[str, Any]:
     return content
 
 
+def backbone_file(backbone: str, remedy: str) -> Path:
+    """A file, a folder or a name on the Hugging Face hub."""
+    from huggingface_hub import hf_hub_download
+
+    path = Path(backbone).expanduser()
+    if path.exists():
+        return path / "model.safetensors" if path.is_dir() else path
+    try:
+        return Path(hf_hub_download(backbone, "model.safetensors"))
+    except Exception as error:  # The hub's client has a type for each way that a network fails.
+        raise ModelError(
+            f"the backbone {backbone} is no file here and cannot be downloaded "
+            f"({type(error).__name__}); {remedy}"
+        ) from error
+
+
 def tensors_under(content: Any, prefix: str = "") -> Tensors:
     items = content.items() if isinstance(content, Mapping) else ()
     return {

@@ -5,11 +5,14 @@ model, and ours are plain image operations, so figures under those four do not c
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
+from xview_localizer.geometry.camera import Pinhole, pixel_grid
 from xview_localizer.geometry.pose import Array
+from xview_localizer.sensors.frame import Frame
 
 Degradation = Callable[[Array, Array, np.random.Generator], Array]  # on RGB from 0 to 1
 _TYPICAL_RANGE_M = 25.0
@@ -22,6 +25,19 @@ def degraded(
     range_m = np.full(image.shape[:2], _TYPICAL_RANGE_M) if range_m is None else range_m
     changed = DEGRADATIONS[kind](image.astype(np.float32) / 255, range_m, rng)
     return np.asarray((255 * changed).round().clip(0, 255), np.uint8)
+
+
+def degraded_frame(frame: Frame, kind: str, rng: np.random.Generator) -> Frame:
+    """A simulated camera's depth gives the ranges."""
+    views = []
+    for view in frame.views:
+        camera, range_m = view.camera, None
+        straight = not (isinstance(camera, Pinhole) and any(camera.distortion))
+        if straight and view.depth is not None and view.depth.shape == view.image.shape[:2]:
+            slant = np.linalg.norm(camera.rays(pixel_grid(camera)), axis=-1)
+            range_m = np.where(view.depth > 0, view.depth * slant, np.inf)
+        views.append(replace(view, image=degraded(view.image, kind, rng, range_m)))
+    return replace(frame, views=tuple(views))
 
 
 def _exposed(gain: float) -> Degradation:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 from torch import Tensor, nn
@@ -13,6 +12,7 @@ from xview_localizer.geometry.camera import Pinhole
 from xview_localizer.maps.patch import MapPatch
 from xview_localizer.runtime.bundle import load_bundle
 from xview_localizer.runtime.engine import Engine, Runtime
+from xview_localizer.shipped import model_folder
 
 Example = tuple[Engine, tuple[Tensor, ...]]
 Features = TypeVar("Features")
@@ -25,10 +25,12 @@ class LearnedMatcher:
         if not config.model:
             raise ModelError(
                 f"{config.method} needs weights; download {published}, run `xview model import` on "
-                "it, and give the result as the model (docs/models.md)"
+                "it, and give the result as the model (docs/models.md); or train one"
             )
         self.config, self.runtime = config, Runtime(config)
-        self.bundle = load_bundle(Path(config.model).expanduser(), config.method)
+        self.bundle = load_bundle(
+            model_folder(config.model, config.method, config.camera.panorama), config.method
+        )
 
     def engine(self, name: str, network: nn.Module, exact: bool = False) -> Engine:
         identity = self.bundle.description.model_dump_json(include={"sha256", "settings"})

@@ -51,10 +51,12 @@ class UNet(nn.Module):
             Rise(self.widths[k] + skips[k], width, padding) for k, width in enumerate(decoder)
         )
 
-    def levels(self, x: Tensor) -> list[Tensor]:
+    def skips(self, x: Tensor) -> list[Tensor]:
+        return [x := stage(x) for stage in self.encoder]
+
+    def levels(self, skips: list[Tensor]) -> list[Tensor]:
         """From the coarsest, each twice the size of the last."""
-        skips = [x := stage(x) for stage in self.encoder]
-        levels = [x]
+        levels = [skips[-1]]
         for rise, skip in zip(self.decoder, skips[-2::-1], strict=False):
             levels.append(rise(levels[-1], skip))
         return levels

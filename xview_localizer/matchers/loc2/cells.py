@@ -1,8 +1,8 @@
 """Where Loc²'s cells lie, and how likely each pair of them is to match.
 
 Points are complex, x + iy, in the authors' frames. Aerial: from the tile's middle, x down and y
-right. Ground: from the camera, x backward and y right. The grids run from edge to edge rather than
-through the cells' centres, because the weights were trained so.
+right. Ground: from the camera, x backward and y right. The authors' grids run from edge to edge,
+and their weights were trained so. A compact model's cells lie where they truly are.
 """
 
 import math
@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from xview_localizer.geometry.camera import Camera, Panorama
-from xview_localizer.matchers.loc2.settings import PATCH_PX
+from xview_localizer.matchers.learned.votes import Votes
+from xview_localizer.matchers.loc2.settings import PATCH_PX, Settings
 
 _TEMPERATURE = 0.1
 
@@ -19,6 +20,14 @@ _TEMPERATURE = 0.1
 def aerial_points(cells: int, side_m: float, device: torch.device | None = None) -> Tensor:
     axis_m = torch.linspace(-side_m / 2, side_m / 2, cells, dtype=torch.float64, device=device)
     return torch.complex(*torch.meshgrid(axis_m, axis_m, indexing="ij")).flatten()
+
+
+def tile_points(settings: Settings, device: torch.device | None = None) -> Tensor:
+    return aerial_points(settings.aerial_cells, _span_m(settings), device)
+
+
+def _span_m(settings: Settings) -> float:
+    return settings.aerial_m * (1 - settings.compact / settings.aerial_cells)
 
 
 def lift(depth: Tensor, camera: Camera, max_depth: float) -> tuple[Tensor, Tensor]:
@@ -37,6 +46,20 @@ def lift(depth: Tensor, camera: Camera, max_depth: float) -> tuple[Tensor, Tenso
 def pair_scores(aerial: Tensor, ground: Tensor, valid: Tensor) -> Tensor:
     """(aerial cells, ground cells), from (C, rows, columns) descriptors."""
     return (aerial.flatten(1).T @ ground.flatten(1) / _TEMPERATURE).masked_fill(~valid, -math.inf)
+
+
+def votes_of(scores: Tensor, ground_m: Tensor, valid: Tensor, settings: Settings) -> Votes:
+    """From `pair_scores`, and the ground's points in metres."""
+    count = settings.aerial_cells
+    logits, pixel_m = scores.T.nan_to_num(0, neginf=0), _span_m(settings) / (count - 1)
+    return Votes.of(
+        logits.reshape(-1, count, count), torch.view_as_real(-ground_m).float(), valid, pixel_m
+    )
+
+
+def pose_in_tile(factor: Tensor, shift: Tensor) -> Tensor:
+    """To our frames, the authors' aerial one turns a quarter and their ground one a half."""
+    return torch.stack([shift.imag, -shift.real, (1j * factor).angle()])
 
 
 def pair_probabilities(scores: Tensor, dustbin: Tensor) -> Tensor:

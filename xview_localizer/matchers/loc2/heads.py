@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from xview_localizer.matchers.learned.compact import TRUNK_WIDTHS
 from xview_localizer.matchers.learned.sampling import resize
 from xview_localizer.matchers.loc2.settings import Settings
 
@@ -57,10 +58,8 @@ class LinearAttention(nn.Module):
 class Head(nn.Module):
     def __init__(self, settings: Settings, knows_position: bool) -> None:
         super().__init__()
-        widths, self.knows_position = (
-            (settings.backbone_width, *settings.head_widths),
-            knows_position,
-        )
+        width = sum(TRUNK_WIDTHS) if settings.compact else settings.backbone_width
+        widths, self.knows_position = (width, *settings.head_widths), knows_position
         self.resblocks = nn.ModuleList(Residual(a, b) for a, b in pairwise(widths))
         layers = nn.Sequential(*(LinearAttention(widths[-1]) for _ in range(_LAYERS)))
         self.att_layer = nn.ModuleDict({"layers": layers})

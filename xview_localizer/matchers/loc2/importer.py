@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
-
 from xview_localizer.errors import ModelError
 from xview_localizer.matchers.loc2.backbone import tensor_shapes, with_hub_names
 from xview_localizer.matchers.loc2.heads import Heads
 from xview_localizer.matchers.loc2.settings import VARIANTS
 from xview_localizer.runtime.bundle import Bundle, Description, fitted, require_shapes
-from xview_localizer.runtime.checkpoint import read_checkpoint, tensors_under
+from xview_localizer.runtime.checkpoint import backbone_file, read_checkpoint, tensors_under
 
 _LICENCE = (
     "The Loc² weights have no licence statement of their own, and their authors' code is AGPL-3.0. "
@@ -32,7 +30,13 @@ def convert(content: Mapping[str, Any], path: Path, variant: str, backbone: str)
         )
     settings = VARIANTS[variant]
     fitted(lambda: Heads(settings), heads, path.name)
-    frozen = with_hub_names(tensors_under(read_checkpoint(_backbone_file(backbone))))
+    frozen = with_hub_names(
+        tensors_under(
+            read_checkpoint(
+                backbone_file(backbone, "give dinov2_vitl14_pretrain.pth with --backbone")
+            )
+        )
+    )
     require_shapes(
         tensor_shapes(settings.backbone_width, settings.backbone_blocks), frozen, backbone
     )
@@ -44,16 +48,3 @@ def convert(content: Mapping[str, Any], path: Path, variant: str, backbone: str)
     return Bundle(
         description, {f"{part}.{k}": v for part, each in named.items() for k, v in each.items()}
     )
-
-
-def _backbone_file(backbone: str) -> Path:
-    path = Path(backbone).expanduser()
-    if path.exists():
-        return path / "model.safetensors" if path.is_dir() else path
-    try:
-        return Path(hf_hub_download(backbone, "model.safetensors"))
-    except Exception as error:  # The hub's client has a type for each way that a network fails.
-        raise ModelError(
-            f"the backbone {backbone} is no file here and cannot be downloaded "
-            f"({type(error).__name__}); give dinov2_vitl14_pretrain.pth with --backbone"
-        ) from error

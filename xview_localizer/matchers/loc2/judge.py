@@ -13,7 +13,10 @@ from xview_localizer.geometry.camera import pixel_grid
 from xview_localizer.geometry.pose import Array, Pose2, carried
 from xview_localizer.geometry.tile import Tile
 from xview_localizer.match import Correspondences, Match, Mode, Scene
+from xview_localizer.matchers.learned.polled import polled_mode
 from xview_localizer.matchers.learned.views import VirtualCamera
+from xview_localizer.matchers.learned.votes import Poll
+from xview_localizer.matchers.loc2.cells import pose_in_tile
 from xview_localizer.matchers.loc2.settings import PATCH_PX, Settings
 from xview_localizer.matchers.loc2.solver import INLIER_M, Pairs, Similarity
 
@@ -30,6 +33,7 @@ class Attempt(NamedTuple):
     pairs: Pairs
     lifted: Tensor  # each pair's ground point
     partners: Tensor  # and its aerial one
+    poll: Poll | None  # of a calibrated model, whose fit is then the poll's
 
 
 def judged(tried: Attempt, nothing: Match, settings: Settings, config: Loc2, metric: bool) -> Match:
@@ -44,25 +48,28 @@ def judged(tried: Attempt, nothing: Match, settings: Settings, config: Loc2, met
     lifted, partners = tried.lifted[present], tried.partners[present]
     inlier = (fit.errors_m(lifted, partners) <= INLIER_M).numpy()
     ratio, scale = float(fit.support(lifted, partners, INLIER_M).mean()), float(fit.factor.abs())
-    # To our frames, the authors' aerial one turns a quarter and their ground one a half.
-    shift = -1j * complex(fit.shift)
-    camera = tile.map_from_tile @ Pose2(shift.real, shift.imag, float((1j * fit.factor).angle()))
+    camera = tile.map_from_tile @ Pose2.of(pose_in_tile(*fit).numpy())
     camera_m, tile_m = (torch.view_as_real(z).numpy() for z in (-scale * lifted, -1j * partners))
-
-    covariance = _covariance(camera.apply(camera_m[inlier]) - camera.xy)
-    # A frame's matches err together, by far more than they scatter.
-    error_m, error_rad = settings.error_m, math.radians(settings.error_deg)
-    covariance += np.diag([error_m, error_m, error_rad]) ** 2
-    lead = ratio / config.min_inlier_ratio
-    doubt = _doubt(lead, tile_m[inlier], scale if metric else 1.0)
-    evidence = 2 * math.log(max(lead, 1e-3 / config.min_inlier_ratio))
-    mode = Mode(
-        camera @ base_from_camera.inverse(),
-        carried(covariance, camera, base_from_camera.inverse()),
-        min(evidence, -1.0) if doubt else evidence,
-        testable_m=2 * error_m,
-    )
-    cells_px = pixel_grid(tried.virtual.camera, PATCH_PX).reshape(-1, 2) + (PATCH_PX - 1) / 2
+    if tried.poll and settings.calibration:
+        mode, doubt = polled_mode(tried.poll, tile, base_from_camera, settings.calibration)
+        if shrunk := _doubt(1.0, tile_m[inlier], 1.0) * (not metric):
+            mode, doubt = replace(mode, evidence=min(mode.evidence, -1.0)), shrunk
+    else:
+        covariance = _covariance(camera.apply(camera_m[inlier]) - camera.xy)
+        # A frame's matches err together, by far more than they scatter.
+        error_m, error_rad = settings.error_m, math.radians(settings.error_deg)
+        covariance += np.diag([error_m, error_m, error_rad]) ** 2
+        lead = ratio / config.min_inlier_ratio
+        doubt = _doubt(lead, tile_m[inlier], scale if metric else 1.0)
+        evidence = 2 * math.log(max(lead, 1e-3 / config.min_inlier_ratio))
+        mode = Mode(
+            camera @ base_from_camera.inverse(),
+            carried(covariance, camera, base_from_camera.inverse()),
+            min(evidence, -1.0) if doubt else evidence,
+            testable_m=2 * error_m,
+        )
+    cells_px = pixel_grid(tried.virtual.camera, settings.cell_px).reshape(-1, 2)
+    cells_px += 0 if settings.compact else (PATCH_PX - 1) / 2
     ends_m = base_from_camera.apply(camera_m), tile.map_from_tile.apply(tile_m)
     parts = *ends_m, inlier, cells_px[tried.pairs.ground_cell[present]]
     drawn = Correspondences(*(part[:_DRAWN] for part in parts))

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from xview_localizer.config import Config
-from xview_localizer.errors import SensorError
+from xview_localizer.errors import ConfigError, SensorError
 from xview_localizer.geometry.camera import Pinhole
 from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.geometry.pose import Pose2
@@ -22,12 +22,11 @@ from xview_localizer.matchers.learned.depth import DepthSource
 from xview_localizer.matchers.learned.matcher import Example, LearnedMatcher, Method, remembered
 from xview_localizer.matchers.learned.sampling import to_bytes, to_tensor
 from xview_localizer.matchers.learned.starts import Start, best_of, on_grid, starts_over
-from xview_localizer.matchers.learned.views import VirtualCamera, render
-from xview_localizer.matchers.loc2 import cells, solver
-from xview_localizer.matchers.loc2.backbone import Backbone, Describer
+from xview_localizer.matchers.loc2 import cells, inputs, solver
 from xview_localizer.matchers.loc2.heads import Heads
 from xview_localizer.matchers.loc2.judge import Attempt, judged
-from xview_localizer.matchers.loc2.settings import PATCH_PX, Settings
+from xview_localizer.matchers.loc2.settings import Settings
+from xview_localizer.matchers.loc2.trunk import backbone_of, describer
 from xview_localizer.runtime.bundle import fitted
 from xview_localizer.runtime.checkpoint import tensors_under
 from xview_localizer.sensors.frame import Frame
@@ -35,16 +34,7 @@ from xview_localizer.sensors.frame import Frame
 _PUBLISHED = (
     "a model.pt from https://drive.google.com/drive/folders/1JQHSxN-IRViKdFri2m9JtLMR_JdFLBIO"
 )
-_TYPICAL_DEPTH_M = 12.0  # relative depth is scaled to this median, only so that the cap applies
 _KEPT_TILES = 32
-
-
-class _Ground(NamedTuple):
-    virtual: VirtualCamera
-    picture: Tensor  # bytes
-    descriptors: Tensor
-    points: Tensor
-    valid: Tensor
 
 
 class Loc2Matcher(LearnedMatcher):
@@ -55,15 +45,22 @@ class Loc2Matcher(LearnedMatcher):
         settings = self.settings = self.bundle.settings(Settings)
         tensors, origin = self.bundle.tensors, self.bundle.description.origin
         self.depth = DepthSource(config, self.runtime, settings.lens)
+        if config.loc2.scale == "fixed" and not self.depth.metric:
+            raise ConfigError("the depth has no scale of its own; leave out loc2.scale")
+        fixed = settings.compact and self.depth.metric
+        self._scaled = not fixed if config.loc2.scale == "auto" else config.loc2.scale == "free"
         self.sensors = "image", *self.depth.sensors
-        self.reach_m = settings.aerial_m / math.sqrt(2)
-        sizes = settings.backbone_width, settings.backbone_blocks
-        self.backbone = Backbone(tensors_under(tensors, "backbone."), *sizes, origin)
+        self.reach_m = settings.aerial_m / math.sqrt(2) + settings.ahead_m
+        self.backbone = backbone_of(settings, tensors_under(tensors, "backbone."), origin)
         self.heads = fitted(lambda: Heads(settings), tensors_under(tensors, "heads."), origin)
         self.dustbin = self.heads.dustbin_score.detach().to(self.runtime.device)
-        self._sizes_px = {"ground": settings.image_px, "aerial": (settings.aerial_px,) * 2}
+        top, bottom = settings.band_px
+        self._sizes_px = {
+            "ground": (settings.image_px[0], bottom - top),
+            "aerial": (settings.aerial_px,) * 2,
+        }
         self.describe_ground, self.describe_aerial = (
-            self.engine(view, Describer(self.backbone, Method(self.heads, view), *size_px))
+            self.engine(view, describer(self.backbone, Method(self.heads, view), *size_px))
             for view, size_px in self._sizes_px.items()
         )
         self._aerial = remembered(self._described_tile, _KEPT_TILES)
@@ -89,10 +86,8 @@ class Loc2Matcher(LearnedMatcher):
             tile, descriptors = self._aerial(patch, self._tile_pose(frame, start))
             if descriptors is None:
                 return tile.fault()
-            # A panorama's model of known heading wants north ahead.
-            north_rad = math.pi / 2 - (start.pose @ view.pose).yaw_rad
-            ground = ground_at(north_rad if panoramic and settings.known_heading else 0.0)
-            return self._attempt(ground, tile, descriptors)
+            seen = ground_at(inputs.turn_for(start.pose @ view.pose, settings))
+            return self._attempt(*seen, tile, descriptors, start)
 
         judge = partial(
             judged, settings=settings, config=self.config.loc2, metric=self.depth.metric
@@ -102,10 +97,8 @@ class Loc2Matcher(LearnedMatcher):
         return best_of(nothing, *starts, attempt, judge)
 
     def _tile_pose(self, frame: Frame, start: Start) -> Pose2:
-        """A pinhole model wants the heading to the right, and a panorama's wants north up."""
-        settings, camera = self.settings, start.pose @ frame.views[0].pose
-        if settings.camera == "panorama":
-            camera = camera._replace(yaw_rad=0.0)
+        settings = self.settings
+        camera = inputs.tile_for(start.pose @ frame.views[0].pose, settings)
         # On this grid, the camera is at most half as far off as the model's priors were.
         steps = settings.prior_radius_m / math.sqrt(2), settings.yaw_range_rad
         return on_grid(camera, *steps) if start.tracked else camera
@@ -119,25 +112,39 @@ class Loc2Matcher(LearnedMatcher):
             return tile, None
         return tile, self.describe_aerial(to_tensor(tile.image, self.runtime.device))[0][0]
 
-    def _ground(self, frame: Frame, turn_rad: float) -> _Ground:
-        virtual = VirtualCamera.at(frame.views[0], self.settings.lens, turn_rad)
-        image = render(frame.views, virtual, self.runtime.device)
-        depth = self.depth.at(frame, virtual, image, PATCH_PX)
-        descriptors = self.describe_ground(image)[0][
-            0
-        ]  # after the uploads, which would wait for it
-        if not self.depth.metric:
-            depth = depth * _TYPICAL_DEPTH_M / depth.nanmedian()
-        points, valid = cells.lift(depth, virtual.camera, self.settings.max_depth_m)
-        return _Ground(virtual, to_bytes(image), descriptors, points, valid)
+    def _ground(self, frame: Frame, turn_rad: float) -> tuple[inputs.Ground, Tensor, Tensor]:
+        """With its picture as bytes, and its descriptors."""
+        ground = inputs.ground_of(frame, turn_rad, self.settings, self.depth, self.runtime.device)
+        return ground, to_bytes(ground.image), self.describe_ground(ground.image)[0][0]
 
-    def _attempt(self, ground: _Ground, tile: Tile, descriptors: Tensor) -> Attempt:
-        settings, setting = self.settings, self.config.loc2.solver
-        aerial = cells.aerial_points(settings.aerial_cells, settings.aerial_m, descriptors.device)
-        scores = cells.pair_scores(descriptors, ground.descriptors, ground.valid)
-        robust = settings.ransac if setting == "auto" else setting == "ransac"
-        fit, pairs = (solver.ransac if robust else solver.weighted_fit)(
-            cells.pair_probabilities(scores, self.dustbin), ground.points, aerial
-        )
+    def _attempt(
+        self,
+        ground: inputs.Ground,
+        picture: Tensor,
+        seen: Tensor,
+        tile: Tile,
+        descriptors: Tensor,
+        start: Start,
+    ) -> Attempt:
+        settings, config = self.settings, self.config.loc2
+        aerial = cells.tile_points(settings, descriptors.device)
+        scores = cells.pair_scores(descriptors, seen, ground.valid)
+        robust = settings.ransac if config.solver == "auto" else config.solver == "ransac"
+        # The votes can test a tracked pose where it is, if they need no fit for their scale.
+        in_place = bool(settings.calibration) and start.tracked and not self._scaled
+        solve = solver.ransac if robust and not in_place else solver.weighted_fit
+        probabilities = cells.pair_probabilities(scores, self.dustbin)
+        fit, pairs = solve(probabilities, ground.points, aerial, self._scaled)
+        poll = None
+        if settings.calibration:
+            near = cells.pose_in_tile(*fit).float()
+            if in_place:
+                near = near.new_tensor(
+                    tile.map_from_tile.inverse() @ start.pose @ ground.virtual.pose
+                )
+            size = 1.0 if self.depth.metric else fit.factor.abs()
+            poll = cells.votes_of(scores, size * ground.points, ground.valid, settings).polled(near)
+            x_m, y_m, yaw_rad = poll.pose.double()
+            fit = solver.Similarity(size * -1j * (1j * yaw_rad).exp(), torch.complex(-y_m, x_m))
         ends = ground.points[pairs.ground_cell], aerial[pairs.aerial_cell]
-        return Attempt(ground.virtual, ground.picture, tile, ground.valid.sum(), fit, pairs, *ends)
+        return Attempt(ground.virtual, picture, tile, ground.valid.sum(), fit, pairs, *ends, poll)

@@ -37,7 +37,7 @@ class Pairs(NamedTuple):
     weight: Tensor
 
 
-def procrustes(ground: Tensor, aerial: Tensor, weight: Tensor) -> Similarity:
+def procrustes(ground: Tensor, aerial: Tensor, weight: Tensor, scaled: bool = True) -> Similarity:
     """In closed form over the last axis. It is NaN if the ground points are all one."""
     weight = weight / weight.sum(-1, keepdim=True)
     ground_mean, aerial_mean = (
@@ -47,6 +47,7 @@ def procrustes(ground: Tensor, aerial: Tensor, weight: Tensor) -> Similarity:
     factor = (weight * spread.conj() * (aerial - aerial_mean)).sum(-1) / (
         weight * spread.abs() ** 2
     ).sum(-1)
+    factor = factor if scaled else factor / factor.abs()
     return Similarity(factor, aerial_mean[..., 0] - factor * ground_mean[..., 0])
 
 
@@ -63,17 +64,23 @@ def draw_pairs(probabilities: Tensor, count: int) -> Pairs:
     return Pairs(drawn // ground_cells, drawn % ground_cells, weight)
 
 
-def weighted_fit(probabilities: Tensor, ground: Tensor, aerial: Tensor) -> tuple[Similarity, Pairs]:
+def weighted_fit(
+    probabilities: Tensor, ground: Tensor, aerial: Tensor, scaled: bool = True
+) -> tuple[Similarity, Pairs]:
     pairs = draw_pairs(probabilities, _PAIRS)
-    return procrustes(ground[pairs.ground_cell], aerial[pairs.aerial_cell], pairs.weight), pairs
+    return procrustes(
+        ground[pairs.ground_cell], aerial[pairs.aerial_cell], pairs.weight, scaled
+    ), pairs
 
 
-def ransac(probabilities: Tensor, ground: Tensor, aerial: Tensor) -> tuple[Similarity, Pairs]:
+def ransac(
+    probabilities: Tensor, ground: Tensor, aerial: Tensor, scaled: bool = True
+) -> tuple[Similarity, Pairs]:
     """The best of many three-pair fits, refitted to its inliers, and the pool that it came from."""
     pool = draw_pairs(probabilities, _POOL)
     g, a, present = ground[pool.ground_cell], aerial[pool.aerial_cell], pool.weight > 0
     three = _triples(pool, probabilities.shape)
-    fits = procrustes(g[three], a[three], present[three].double())
+    fits = procrustes(g[three], a[three], present[three].double(), scaled)
     sound = present[three].all(1) & _spans_plane(g[three]) & _spans_plane(a[three])
     # Single precision is enough to rank them, and a CPU is fastest on what fits in its cache.
     batch, rough = len(three) if g.is_cuda else 32, (g.to(torch.complex64), a.to(torch.complex64))
@@ -86,7 +93,7 @@ def ransac(probabilities: Tensor, ground: Tensor, aerial: Tensor) -> tuple[Simil
     )
     for _ in range(_REFINEMENTS):
         inlier = (fit.errors_m(g, a) <= INLIER_M) & present
-        refit, grew = procrustes(g, a, inlier.double()), inlier.sum() > most
+        refit, grew = procrustes(g, a, inlier.double(), scaled), inlier.sum() > most
         fit = Similarity(*(torch.where(grew, *both) for both in zip(refit, fit, strict=True)))
         most = torch.maximum(most, inlier.sum())
     return fit, pool

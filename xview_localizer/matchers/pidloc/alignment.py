@@ -13,21 +13,28 @@ from torch import Tensor
 from torch.nn import functional
 
 from xview_localizer.matchers.learned.sampling import resize, sample
-from xview_localizer.matchers.pidloc.settings import Level
+from xview_localizer.matchers.learned.votes import Votes
+from xview_localizer.matchers.pidloc.settings import Level, Settings
 from xview_localizer.runtime.device import constant
 
-_BORDER_PX = 3
-_ROBUST_SCALE = 0.1
+TEMPERATURE, _ROBUST_SCALE = 0.1, 0.1
 
 
-def read(level_map: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
+def read(level_map: Tensor, pixels: Tensor, border_px: int) -> tuple[Tensor, Tensor]:
     """Features at (..., N, 2) pixels of a (1, C + 1, H, W) level, and their confidence."""
     rows = pixels.reshape(-1, 1, *pixels.shape[-2:])  # a batch, which a CPU shares among its cores
     values = sample(level_map.expand(len(rows), -1, -1, -1), rows)[:, :, 0].mT
     values = values.reshape(*pixels.shape[:-1], -1)
     last = constant((level_map.shape[3], level_map.shape[2]), pixels) - 1
-    inside = ((pixels >= _BORDER_PX) & (pixels <= last - _BORDER_PX)).all(-1)
+    inside = ((pixels >= border_px) & (pixels <= last - border_px)).all(-1)
     return values[..., :-1], values[..., -1] * inside
+
+
+def at_points(level: Level, level_map: Tensor, image_px: Tensor) -> Tensor:
+    """(N, C + 1): the ground features at pixels of the picture, with their confidence last."""
+    return torch.column_stack(
+        read(level_map, (image_px + 0.5) / level.stride - 0.5, level.border_px)
+    )
 
 
 def stepped(pose: Tensor, step: Tensor) -> Tensor:
@@ -58,6 +65,14 @@ class Alignment:
     ground: Tensor  # (N, C)
     ground_confidence: Tensor  # zero for padding
 
+    @classmethod
+    def of(
+        cls, level: Level, settings: Settings, aerial: Tensor, points_m: Tensor, ground: Tensor
+    ) -> "Alignment":
+        """`ground` is from `at_points`."""
+        scale = settings.metres_per_pixel * level.stride
+        return cls(level, aerial, scale, points_m, ground[:, :-1], ground[:, -1])
+
     @property
     def unit(self) -> Tensor:
         level = self.level
@@ -74,14 +89,22 @@ class Alignment:
 
     def residuals(self, pose: Tensor) -> tuple[Tensor, Tensor]:
         """(..., N, C), and each point's weight."""
-        features, confidence = read(self.aerial, self.pixels(pose))
+        features, confidence = read(self.aerial, self.pixels(pose), self.level.border_px)
         return features - self.ground, confidence * self.ground_confidence
+
+    def scores(self) -> Tensor:
+        """(N, H, W): how much each point looks like each place in the tile, as logits."""
+        return torch.einsum("nc,chw->nhw", self.ground / TEMPERATURE, self.aerial[0, :-1])
+
+    def votes(self) -> Votes:
+        present = self.ground_confidence > 0
+        return Votes.of(self.scores(), self.points_m, present, self.metres_per_pixel)
 
     def jacobian(self, pose: Tensor) -> Tensor:
         """(N, C, 3) by the chain rule, with the map's gradient as a difference over two pixels."""
         shifts = constant(((1, 0), (0, 1)), pose)[:, None]
         after, before = (
-            read(self.aerial, self.pixels(pose) + sign * shifts)[0] for sign in (1, -1)
+            read(self.aerial, self.pixels(pose) + sign * shifts, 0)[0] for sign in (1, -1)
         )
         right, down = (after - before) / (2 * self.metres_per_pixel)
         cos, sin = pose[2].cos(), pose[2].sin()

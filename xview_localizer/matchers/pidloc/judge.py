@@ -7,10 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from xview_localizer.geometry.pose import Pose2, carried
+from xview_localizer.geometry.pose import Array, Pose2, carried
 from xview_localizer.geometry.rotation import planar_transform
 from xview_localizer.geometry.tile import Tile
 from xview_localizer.match import Correspondences, Match, Mode, Scene
+from xview_localizer.matchers.learned.calibration import MAX_EVIDENCE, Calibration
+from xview_localizer.matchers.learned.polled import polled_mode
+from xview_localizer.matchers.learned.votes import Poll
 from xview_localizer.matchers.pidloc.alignment import Alignment, neighbours, robust_cost, stepped
 from xview_localizer.matchers.pidloc.points import Points
 from xview_localizer.runtime.device import constant
@@ -18,7 +21,7 @@ from xview_localizer.runtime.device import constant
 _MIN_POINTS, _INDEPENDENT_POINTS = 10, 20
 _LEAST_ERROR = np.diag([0.7, 0.7, 0.01]) ** 2
 _ASIDE = 4.0, 4.0, 0.1  # poses this far from a true one should cost clearly more
-_MIN_CONTRAST, _NATS_PER_CONTRAST, _MAX_EVIDENCE = 0.15, 20.0, 5.0
+_MIN_CONTRAST, _NATS_PER_CONTRAST = 0.15, 20.0
 
 
 class Fit(NamedTuple):
@@ -46,17 +49,31 @@ class Attempt(NamedTuple):
     picture: Tensor
     tile: Tile
     points: Points
-    fit: Fit
+    fit: Fit | Poll  # a calibrated model's points vote
 
 
-def judged(tried: Attempt, nothing: Match) -> Match:
+def judged(tried: Attempt, nothing: Match, calibration: Calibration | None) -> Match:
     base_from_camera, picture, tile, points, fit = tried
-    match, used = (
-        replace(nothing, scene=Scene(picture.numpy(), tile)),
-        np.flatnonzero(fit.weight > 0),
-    )
+    match = replace(nothing, scene=Scene(picture.numpy(), tile))
     if points.present.sum() < _MIN_POINTS:
         return replace(match, declined="too little of the image has a depth")
+    if isinstance(fit, Fit):
+        return _by_contrast(tried, fit, match)
+    if not fit.score.isfinite():
+        return replace(match, declined="the network gave no finite score")
+    assert calibration
+    mode, doubt = polled_mode(fit, tile, base_from_camera, calibration)
+    drawn = _drawn(tried, mode, np.flatnonzero(points.present), fit.agrees)
+    explained = float(drawn.inlier.mean())
+    return replace(match, modes=(mode,), explained=explained, declined=doubt, correspondences=drawn)
+
+
+def _by_contrast(tried: Attempt, fit: Fit, match: Match) -> Match:
+    base_from_camera, tile, used = (
+        tried.base_from_camera,
+        tried.tile,
+        np.flatnonzero(fit.weight > 0),
+    )
     if len(used) < _MIN_POINTS:
         return replace(match, declined="too few points fall on the aerial image")
     if not (fit.cost.isfinite() and fit.hessian.isfinite().all()):
@@ -70,13 +87,18 @@ def judged(tried: Attempt, nothing: Match) -> Match:
     turn, camera_from_base = planar_transform(camera)[:3, :3], base_from_camera.inverse()
     covariance = turn @ np.linalg.inv(information + np.diag([0.04, 0.04, 10])) @ turn.T
     covariance = carried(covariance + _LEAST_ERROR, camera, camera_from_base)
-    evidence = min(_NATS_PER_CONTRAST * (contrast - _MIN_CONTRAST), _MAX_EVIDENCE)
-    places_m, pixels = points.places_m.numpy()[used], points.pixels.numpy()[used]
-    ends_m = base_from_camera.apply(places_m), camera.apply(places_m)
+    evidence = min(_NATS_PER_CONTRAST * (contrast - _MIN_CONTRAST), MAX_EVIDENCE)
+    mode = Mode(camera @ camera_from_base, covariance, evidence)
     return replace(
         match,
-        modes=(Mode(camera @ camera_from_base, covariance, evidence),),
+        modes=(mode,),
         explained=contrast,
         declined="" if evidence > 0 else "poses nearby fit nearly as well",
-        correspondences=Correspondences(*ends_m, fit.alike.numpy()[used], pixels),
+        correspondences=_drawn(tried, mode, used, fit.alike),
     )
+
+
+def _drawn(tried: Attempt, mode: Mode, used: Array, alike: Tensor) -> Correspondences:
+    base_m = tried.base_from_camera.apply(tried.points.places_m.numpy()[used])
+    pixels = tried.points.pixels.numpy()[used]
+    return Correspondences(base_m, mode.map_from_base.apply(base_m), alike.numpy()[used], pixels)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -23,14 +23,15 @@ from xview_localizer.matchers.learned.matcher import Example, LearnedMatcher, re
 from xview_localizer.matchers.learned.sampling import to_bytes, to_tensor
 from xview_localizer.matchers.learned.starts import Start, best_of, on_grid, starts_over
 from xview_localizer.matchers.learned.views import VirtualCamera, render
+from xview_localizer.matchers.learned.votes import Poll
 from xview_localizer.matchers.pidloc import solvers
-from xview_localizer.matchers.pidloc.alignment import Alignment, example_alignment, read
+from xview_localizer.matchers.pidloc.alignment import Alignment, at_points, example_alignment
 from xview_localizer.matchers.pidloc.judge import Attempt, Fit, judged
 from xview_localizer.matchers.pidloc.network import Network
 from xview_localizer.matchers.pidloc.points import choose_points
 from xview_localizer.matchers.pidloc.settings import Settings
 from xview_localizer.runtime.bundle import fitted
-from xview_localizer.runtime.device import Run, replayed
+from xview_localizer.runtime.device import replayed
 from xview_localizer.sensors.frame import Frame
 
 _PUBLISHED = "SIBCL's checkpoint from https://drive.google.com/drive/folders/1myNYAREvbbJGoWyEYtzJ_fna_na1-buO"
@@ -63,7 +64,10 @@ class PidlocMatcher(LearnedMatcher):
             for number, estimator in enumerate(learned)
         ]
         self._aerial = remembered(self._extracted_tile, _KEPT_TILES)
-        self._fit: Run = replayed(self._refined)  # some thousands of small steps
+        # Some thousands of small steps, for a start that is tracked and for one that is not.
+        self._fits = {
+            tracked: replayed(partial(self._refined, tracked)) for tracked in (False, True)
+        }
 
     def examples(self, cameras: Sequence[Pinhole] | None) -> Iterator[Example]:
         settings = self.settings
@@ -94,16 +98,18 @@ class PidlocMatcher(LearnedMatcher):
             pose = torch.tensor(
                 tile.map_from_tile.inverse() @ start.pose @ virtual.pose, device=device
             )
-            fit = Fit(*self._fit(pose, points.places_m, *ground(), *levels))
+            found = self._fits[start.tracked](pose, points.places_m, *ground(), *levels)
+            fit = Poll(*found) if settings.calibration else Fit(*found)
             return Attempt(virtual.pose, picture, tile, points, fit)
 
         spans = settings.prior_radius_m, math.radians(settings.prior_yaw_deg)
         starts = starts_over(region, *spans, self.config.search.max_starts, frame.stamp_ns)
-        return best_of(nothing, *starts, attempt, judged)
+        return best_of(nothing, *starts, attempt, partial(judged, calibration=settings.calibration))
 
     def _tile_pose(self, start: Start) -> Pose2:
         step_m = self.settings.aerial_px * self.settings.metres_per_pixel / _GRID_STEPS_PER_TILE
-        return on_grid(start.pose, step_m) if start.tracked else Pose2(*start.pose[:2])
+        middle = start.pose @ Pose2(self.settings.ahead_m)
+        return on_grid(middle, step_m) if start.tracked else Pose2(*middle[:2])
 
     def _extracted_tile(
         self, maps: Sequence[Map], frame: LocalFrame, pose: Pose2
@@ -117,19 +123,26 @@ class PidlocMatcher(LearnedMatcher):
     def _ground(self, image: Tensor, pixels: Tensor) -> list[Tensor]:
         """For each level, the points' features with their confidence last."""
         levels = zip(self.settings.levels, self.extract_ground(image), strict=True)
-        values = (read(maps, (pixels + 0.5) / level.stride - 0.5) for level, maps in levels)
-        return list(map(torch.column_stack, values))
+        return [at_points(level, maps, pixels) for level, maps in levels]
 
-    def _refined(self, pose: Tensor, points_m: Tensor, *maps: Tensor) -> Fit:
+    def _refined(self, tracked: bool, pose: Tensor, points_m: Tensor, *maps: Tensor) -> Fit | Poll:
         """`maps` are the ground's levels and then the tile's."""
-        settings = self.settings
-        for number, level in enumerate(settings.levels):
-            ground, aerial = maps[number :: len(settings.levels)]
-            scale = settings.metres_per_pixel * level.stride
-            alignment = Alignment(level, aerial, scale, points_m, ground[:, :-1], ground[:, -1])
+        settings, count = self.settings, len(self.settings.levels)
+        alignments = [
+            Alignment.of(level, settings, aerial, points_m, ground)
+            for level, ground, aerial in zip(
+                settings.levels, maps[:count], maps[count:], strict=True
+            )
+        ]
+        votes, first = alignments[-1].votes() if settings.calibration else None, 0
+        if votes and (tracked or self.config.pidloc.sweep):
+            spans = settings.prior_radius_m, math.radians(settings.prior_yaw_deg)
+            # That is near enough for the finest level, and a coarser one would only lose it.
+            pose, first = pose if tracked else votes.swept(pose, *spans), count - 1
+        for number in range(first, count):
             if self.estimators:
                 how = self.estimators[number], self.config.pidloc.branches, settings.iterations
-                pose = solvers.estimate(alignment, pose, *how)
+                pose = solvers.estimate(alignments[number], pose, *how)
             else:
-                pose = solvers.levenberg_marquardt(alignment, pose)
-        return Fit.of(alignment, pose)
+                pose = solvers.levenberg_marquardt(alignments[number], pose)
+        return votes.polled(pose) if votes else Fit.of(alignments[-1], pose)

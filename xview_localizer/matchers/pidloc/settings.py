@@ -1,9 +1,10 @@
 """What a PIDLoc bundle says about its network and the inputs that it was trained on."""
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from xview_localizer.config import Group
 from xview_localizer.geometry.camera import KITTI, Pinhole
+from xview_localizer.matchers.learned.calibration import Calibration
 
 
 class Level(Group):
@@ -11,9 +12,11 @@ class Level(Group):
     channels: PositiveInt
     step_m: PositiveFloat  # the spacing of the I branch's candidates, and half the largest update
     step_deg: PositiveFloat
+    border_px: NonNegativeInt = 3  # of the level, in which no point counts
 
 
 class Settings(Group):
+    compact: bool = False  # the compact encoder, in place of the stages and decoder below
     stages: tuple[tuple[PositiveInt, PositiveInt], ...] = (
         (64, 2),
         (128, 2),
@@ -34,8 +37,10 @@ class Settings(Group):
     image_px: tuple[PositiveInt, PositiveInt] = (1248, 384)  # width and height
     aerial_px: PositiveInt = 640
     metres_per_pixel: PositiveFloat = 0.196
+    ahead_m: float = 0.0  # from the camera to the middle of the tile
     prior_radius_m: PositiveFloat = 29.0
     prior_yaw_deg: PositiveFloat = 10.0
+    calibration: Calibration | None = None  # which training measures
 
     @property
     def lens(self) -> Pinhole:

@@ -1,48 +1,11 @@
-"""A ResNet with a feature pyramid. Names are torchvision's and the checkpoints'."""
+"""A ResNet with a feature pyramid. Names are the checkpoints'."""
 
 from torch import Tensor, nn
-from torch.nn import functional
 
+from xview_localizer.matchers.learned.compact import NECK_WIDTHS, Neck, Trunk
+from xview_localizer.matchers.learned.resnet import Bottleneck, ResNet
 from xview_localizer.matchers.learned.sampling import imagenet_normalised, resize
 from xview_localizer.matchers.rho.settings import Settings
-
-
-class Bottleneck(nn.Module):
-    def __init__(self, channels_in: int, narrow: int, stride: int = 1) -> None:
-        super().__init__()
-        wide = 4 * narrow
-        self.conv1 = nn.Conv2d(channels_in, narrow, 1, bias=False)
-        self.conv2 = nn.Conv2d(narrow, narrow, 3, stride, 1, bias=False)
-        self.conv3 = nn.Conv2d(narrow, wide, 1, bias=False)
-        self.bn1, self.bn2, self.bn3 = (nn.BatchNorm2d(width) for width in (narrow, narrow, wide))
-        self.downsample = nn.Sequential()
-        if stride > 1 or channels_in != wide:
-            self.downsample.extend(
-                [nn.Conv2d(channels_in, wide, 1, stride, bias=False), nn.BatchNorm2d(wide)]
-            )
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu())).relu()
-        return functional.relu(self.bn3(self.conv3(y)) + self.downsample(x))
-
-
-class ResNet(nn.Module):
-    def __init__(self, blocks: tuple[int, ...], width: int) -> None:
-        super().__init__()
-        self.conv1, self.bn1 = nn.Conv2d(3, width, 7, 2, 3, bias=False), nn.BatchNorm2d(width)
-        self.widths = [width]
-        for number, count in enumerate(blocks):
-            narrow = width * 2**number
-            first = Bottleneck(self.widths[-1], narrow, 2 if number else 1)
-            rest = (Bottleneck(4 * narrow, narrow) for _ in range(count - 1))
-            self.add_module(f"layer{number + 1}", nn.Sequential(first, *rest))
-            self.widths.append(4 * narrow)
-
-    def forward(self, images: Tensor) -> list[Tensor]:
-        """The stem and each layer."""
-        stem = self.bn1(self.conv1(images)).relu()
-        x = functional.max_pool2d(stem, 3, 2, 1)
-        return [stem, *(x := self.get_submodule(f"layer{k}")(x) for k in range(1, 5))]
 
 
 def _unit(channels_in: int, channels: int, size: int) -> nn.Sequential:
@@ -75,14 +38,30 @@ class Pyramid(nn.Module):
         return features
 
 
+class _ToldRows(nn.Module):
+    """A small network cannot work out for itself how far below the horizon each row is."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.neck, self.rows = Neck(), nn.Conv2d(2, NECK_WIDTHS[-1], 1)
+
+    def forward(self, taps: list[Tensor], row_hints: Tensor) -> Tensor:
+        features: Tensor = self.neck(taps, self.rows(row_hints))[-1]
+        return features
+
+
 class ImageEncoder(nn.Module):
-    """RGB from 0 to 1, with sides that divide by 32, to features at half the size."""
+    """RGB from 0 to 1 to features at the settings' stride."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.encoder = ResNet(settings.resnet_blocks, settings.resnet_width)
-        self.decoder = Pyramid(self.encoder.widths, settings.latent_width)
+        if settings.compact:
+            self.encoder: ResNet = Trunk()
+            self.decoder: nn.Module = _ToldRows()
+        else:
+            self.encoder = ResNet(Bottleneck, settings.resnet_blocks, settings.resnet_width)
+            self.decoder = Pyramid(self.encoder.widths, settings.latent_width)
 
-    def forward(self, images: Tensor) -> Tensor:
-        features: Tensor = self.decoder(self.encoder(imagenet_normalised(images)))
+    def forward(self, images: Tensor, *row_hints: Tensor) -> Tensor:
+        features: Tensor = self.decoder(self.encoder(imagenet_normalised(images)), *row_hints)
         return features

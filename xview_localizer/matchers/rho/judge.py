@@ -6,19 +6,34 @@ import numpy as np
 
 from xview_localizer.geometry.pose import Pose2, carried
 from xview_localizer.match import Likelihood, Match, Mode, Scene
+from xview_localizer.matchers.learned.calibration import (
+    ACCEPTED_EVIDENCE,
+    MAX_EVIDENCE,
+    Calibration,
+)
 from xview_localizer.matchers.rho.explain import Explanation, correspondences
 from xview_localizer.matchers.rho.peaks import Summary, distinct_peaks
 
 # A softmax always peaks somewhere, so a peak must stand this far above the tile's mean to count.
-_LUCK, _MAX_EVIDENCE, _ACCEPT_MASS = 4.0, 5.0, 0.5
+_LUCK, _ACCEPT_MASS = 4.0, 0.5
 
 
-def judged(summary: Summary, why: Explanation, base_from_camera: Pose2, nothing: Match) -> Match:
+def judged(
+    summary: Summary,
+    why: Explanation,
+    base_from_camera: Pose2,
+    nothing: Match,
+    calibration: Calibration | None,
+) -> Match:
     if not (found := distinct_peaks(summary)):
         return replace(nothing, declined="the network gave no finite score")
+    if calibration:
+        # A less likely peak may stand out more from emptier surroundings, but is no better for it.
+        evidence = np.minimum.accumulate([calibration.evidence(peak.prominence) for peak in found])
+    else:
+        evidence = np.array([peak.log_p for peak in found]) - float(summary.mean_log_p) - _LUCK
     # Capped together, so that the best mode keeps its lead over the others.
-    evidence = np.array([peak.log_p for peak in found]) - float(summary.mean_log_p) - _LUCK
-    evidence -= max(evidence[0] - _MAX_EVIDENCE, 0.0)
+    evidence -= max(evidence[0] - MAX_EVIDENCE, 0.0)
     camera_from_base = base_from_camera.inverse()
     modes = tuple(
         Mode(
@@ -35,7 +50,7 @@ def judged(summary: Summary, why: Explanation, base_from_camera: Pose2, nothing:
         nothing,
         modes=modes,
         explained=found[0].mass,
-        declined=_doubt(modes[0], found[0].mass),
+        declined=_doubt(modes[0], found[0].mass, ACCEPTED_EVIDENCE if calibration else 0.0),
         correspondences=correspondences(why, base_from_camera, modes[0].map_from_base),
         likelihood=Likelihood(tuple(corner_m), tile.metres_per_pixel, scores) if searched else None,
         searched=searched,
@@ -43,7 +58,7 @@ def judged(summary: Summary, why: Explanation, base_from_camera: Pose2, nothing:
     )
 
 
-def _doubt(best: Mode, mass: float) -> str:
-    if best.evidence <= 0:
+def _doubt(best: Mode, mass: float, least_evidence: float) -> str:
+    if best.evidence <= least_evidence:
         return "no pose stands out on the map"
     return "another place fits nearly as well" if mass < _ACCEPT_MASS else ""

@@ -20,16 +20,16 @@ from xview_localizer.matchers.learned.matcher import Example, LearnedMatcher, Me
 from xview_localizer.matchers.rho import peaks, rig, tiles, volume
 from xview_localizer.matchers.rho.explain import explanation
 from xview_localizer.matchers.rho.judge import judged
-from xview_localizer.matchers.rho.network import Lift, Network
+from xview_localizer.matchers.rho.network import Lift, Network, row_hints
 from xview_localizer.matchers.rho.settings import Settings
-from xview_localizer.matchers.rho.templates import Bev, metric_templates, release_templates
+from xview_localizer.matchers.rho.templates import Bev
 from xview_localizer.runtime.bundle import fitted
 from xview_localizer.runtime.device import fetch
 from xview_localizer.sensors.frame import Frame
 
 _PUBLISHED = "https://cvg-data.inf.ethz.ch/OrienterNet_CVPR2023/orienternet_mgl.ckpt"
 _NEARBY_M, _NEARBY_RAD = 6.0, 0.12  # examined round a tracked pose
-_KEPT_TILES = 6
+_KEPT_TILES, _TYPICAL_HEIGHT_M = 6, 1.7
 
 
 class RhoMatcher(LearnedMatcher):
@@ -38,7 +38,8 @@ class RhoMatcher(LearnedMatcher):
 
     def __init__(self, config: Config) -> None:
         super().__init__(config, _PUBLISHED)
-        self.settings, self.bins = self.bundle.settings(Settings), config.rho.rotations
+        self.settings = self.bundle.settings(Settings)
+        self.bins = min(config.rho.rotations, self.settings.max_rotations)
         self.reach_m, tensors = self.settings.map_m / 2, self.bundle.tensors
         self.network = fitted(
             lambda: Network(self.settings), tensors, self.bundle.description.origin
@@ -49,13 +50,15 @@ class RhoMatcher(LearnedMatcher):
         self._encoded = remembered(self._encoded_tile, _KEPT_TILES)
 
     def examples(self, cameras: Sequence[Pinhole] | None) -> Iterator[Example]:
-        for side_px in tiles.sides_px(self.settings):
+        settings, cpu = self.settings, torch.device("cpu")
+        for side_px in tiles.sides_px(settings):
             yield self.encode_map, (examples.classes(side_px),)
-        for camera in [rig.square_lens(self.settings)] if cameras is None else cameras:
-            _, told = rig.rescaled_lens(camera, self.settings.focal_px, self.settings.view_px)
-            lift = Lift.of(told, self.settings, torch.device("cpu"))
-            image = examples.picture(told.width, told.height)
-            yield self.encode_view, (image, lift.bin_weights, lift.polar_px)
+        for camera in [settings.lens] if cameras is None else cameras:
+            limits = settings.focal_px, settings.largest_px, settings.multiple_px
+            _, told = rig.rescaled_lens(camera, *limits)
+            lift, image = Lift.of(told, settings, cpu), examples.picture(told.width, told.height)
+            hints = row_hints(told, _TYPICAL_HEIGHT_M, settings, cpu)
+            yield self.encode_view, (image, lift.bin_weights, lift.polar_px, *hints)
 
     def look_ahead(self, frame: Frame, patch: MapPatch, pose: Pose2) -> None:
         self._encoded(patch, *tiles.tile_for(self.settings, pose @ frame.views[0].pose, _NEARBY_M))
@@ -72,7 +75,8 @@ class RhoMatcher(LearnedMatcher):
         bevs, image_rows = self.lift(shown)
         range_rad = max(range_rad, math.tau / self.bins)
         steps = volume.steps_within(self.bins, math.pi / 2 - prior.yaw_rad, range_rad + 1e-9)
-        scores = self.scores(bevs, encoded.features, steps, self.bins).add_(encoded.log_prior)
+        scores = volume.rig_scores(bevs, encoded.features, steps, self.bins, settings, self.fusion)
+        scores += encoded.log_prior
 
         swing_m = base_from_camera.distance_m(Pose2()) * min(range_rad, 2.0)
         reach_m = radius_m + swing_m + encoded.tile.metres_per_pixel
@@ -80,30 +84,23 @@ class RhoMatcher(LearnedMatcher):
         candidates = [pose @ base_from_camera for pose in region.candidates]
         summary = peaks.summarised(within, candidates)
         found = summary, explanation(shown, bevs, image_rows, encoded, summary)
-        return judged(*fetch(found), base_from_camera, Match(frame.stamp_ns, region))
+        return judged(
+            *fetch(found), base_from_camera, Match(frame.stamp_ns, region), settings.calibration
+        )
 
     def lift(self, shown: Sequence[rig.Shown]) -> tuple[list[Bev], list[Tensor]]:
         """Each view from above, and the image row behind each of its cells."""
         bevs, image_rows = [], []
         for virtual, image in shown:
             lift = Lift.of(virtual.camera, self.settings, image.device)
-            features, confidence, rows = self.encode_view(image, lift.bin_weights, lift.polar_px)
+            hints = row_hints(virtual.camera, virtual.height_m, self.settings, image.device)
+            features, confidence, rows = self.encode_view(
+                image, lift.bin_weights, lift.polar_px, *hints
+            )
             pose = shown[0][0].pose.inverse() @ virtual.pose
             bevs.append(Bev(features, confidence, lift.valid[None, None].float(), pose))
             image_rows.append(rows)
         return bevs, image_rows
-
-    def scores(self, bevs: Sequence[Bev], features: Tensor, steps: list[int], bins: int) -> Tensor:
-        """Before the map's prior. One view gives only these steps' planes, and fusion every one."""
-        first = metric_templates(bevs[:1], self.settings)
-        if len(bevs) == 1:
-            return volume.match_scores(first, features, steps, bins)
-        merge = release_templates if self.settings.merge == "release" else metric_templates
-        merged, alone = (
-            volume.match_scores(templates, features, range(bins), bins)
-            for templates in (merge(bevs, self.settings), first)
-        )
-        return volume.fused(merged, alone, *self.fusion)
 
     def _encoded_tile(
         self, maps: Sequence[Map], frame: LocalFrame, middle: Pose2, side_px: int

@@ -6,15 +6,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from xview_localizer.geometry.camera import Pinhole
+from xview_localizer.geometry.camera import Camera, Pinhole
 from xview_localizer.maps.legend import CLASS_COUNTS
+from xview_localizer.matchers.learned.resnet import Bottleneck
 from xview_localizer.matchers.learned.sampling import sample
 from xview_localizer.matchers.learned.unet import UNet
-from xview_localizer.matchers.rho.image_encoder import Bottleneck, ImageEncoder
+from xview_localizer.matchers.rho.image_encoder import ImageEncoder
 from xview_localizer.matchers.rho.settings import Settings
 
 WHOLE = 1 - 1e-4  # a mask sampled to less than this touches something invalid
 _OCTAVES = 9  # of focal length over depth, that the scale bins span
+_LOWEST_M = 0.2
 _LAYERS = "areas", "ways", "nodes"
 
 
@@ -31,10 +33,7 @@ class Lift(NamedTuple):
     @classmethod
     @lru_cache(16)
     def of(cls, camera: Pinhole, settings: Settings, device: torch.device) -> "Lift":
-        camera, half = (
-            camera.resized(camera.width // 2, camera.height // 2),
-            settings.bev_half_columns,
-        )
+        camera, half = _at_stride(camera, settings), settings.bev_half_columns
         row = torch.arange(settings.bev_rows, dtype=torch.float32)
         z_m = settings.z_max_m - row / settings.pixels_per_metre
         x_m = torch.arange(-half, half + 1) / settings.pixels_per_metre
@@ -46,6 +45,23 @@ class Lift(NamedTuple):
         polar_px = torch.stack([column, row[:, None].expand_as(column)], -1)[None]
         valid = sample(torch.ones(1, 1, len(row), camera.width), polar_px)[0, 0] > WHOLE
         return cls(bin_weights.to(device), polar_px.to(device), valid.to(device))
+
+
+def row_hints(
+    camera: Camera, height_m: float, settings: Settings, device: torch.device
+) -> tuple[Tensor, ...]:
+    """For a compact network alone: how near level ground would be in each row of its features."""
+    if not settings.compact:
+        return ()
+    camera = _at_stride(camera, settings)
+    slope = (torch.arange(camera.height) - camera.cy) / camera.fy
+    nearness = 10 * slope / max(height_m, _LOWEST_M)  # 1 at 10 m
+    return (torch.stack([nearness, nearness.clamp(min=0.15).log()])[None, ..., None].to(device),)
+
+
+def _at_stride(camera: Camera, settings: Settings) -> Pinhole:
+    assert isinstance(camera, Pinhole)
+    return camera.resized(camera.width // settings.stride, camera.height // settings.stride)
 
 
 class MapUNet(UNet):
@@ -68,7 +84,9 @@ class MapEncoder(nn.Module):
 
     def forward(self, classes: Tensor) -> Tensor:
         embedded = [self.embeddings[name](classes[:, k]) for k, name in enumerate(_LAYERS)]
-        levels = self.encoder.levels(torch.cat(embedded, -1).permute(0, 3, 1, 2))
+        levels = self.encoder.levels(
+            self.encoder.skips(torch.cat(embedded, -1).permute(0, 3, 1, 2))
+        )
         features: Tensor = self.encoder.adaptation[0](levels[-1])
         return features
 
@@ -95,20 +113,28 @@ class Network(nn.Module):
         self.bev_net = BevNet(settings)
         self.fusion_alpha, self.fusion_beta = (nn.Parameter(torch.tensor(0.5)) for _ in range(2))
 
-    def polar(self, images: Tensor, bin_weights: Tensor) -> tuple[Tensor, Tensor]:
+    def depth_logits(self, features: Tensor, bin_weights: Tensor) -> Tensor:
+        """(B, image rows, image columns, rows of the bird's-eye view)."""
+        logits: Tensor = self.scale_classifier(features.movedim(1, -1)) @ bin_weights
+        return logits
+
+    def polar(self, features: Tensor, depth_logits: Tensor) -> tuple[Tensor, Tensor]:
         """For each depth and image column, the features that lie there and their mean image row."""
-        features = self.image_encoder(images)
-        attention = (self.scale_classifier(features.movedim(1, -1)) @ bin_weights).softmax(1)
+        attention = depth_logits.softmax(1)
         rows = torch.arange(features.shape[2], dtype=torch.float32, device=features.device)
         return torch.einsum("bchw,bhwz->bczw", features, attention), torch.einsum(
             "h,bhwz->bzw", rows, attention
         )[:, None]
 
-    def ground(self, images: Tensor, bin_weights: Tensor, polar_px: Tensor) -> tuple[Tensor, ...]:
+    def ground(
+        self, images: Tensor, bin_weights: Tensor, polar_px: Tensor, *hints: Tensor
+    ) -> tuple[Tensor, ...]:
         """Per cell: features, confidence, and the row of the picture that it came from."""
-        polar, rows = self.polar(images, bin_weights)
+        features, stride = self.image_encoder(images, *hints), self.settings.stride
+        polar, rows = self.polar(features, self.depth_logits(features, bin_weights))
         polar_px = polar_px.expand(len(images), -1, -1, -1)
-        return *self.bev_net(sample(polar, polar_px)), 2 * sample(rows, polar_px) + 0.5
+        rows_px = stride * sample(rows, polar_px) + (stride - 1) / 2
+        return *self.bev_net(sample(polar, polar_px)), rows_px
 
     def map(self, classes: Tensor) -> tuple[Tensor, Tensor]:
         """Features, and the log prior of standing at each pixel."""

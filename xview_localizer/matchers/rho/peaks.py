@@ -29,6 +29,7 @@ class Summary(NamedTuple):
     blocks: Tensor  # the log-probabilities round each
     plane: Tensor  # the best over headings at each position
     mean_log_p: Tensor
+    surroundings: Tensor  # (N, each block's headings, 2): the mean and deviation farther out
 
 
 class Peak(NamedTuple):
@@ -36,10 +37,11 @@ class Peak(NamedTuple):
     map_from_camera: Pose2
     covariance: Array
     mass: float  # its share of the probability
+    prominence: float
 
 
 def summarised(volume: Volume, candidates: Sequence[Pose2]) -> Summary:
-    (tile, log_p, mean_log_p), (bins, side, _) = volume, volume.log_p.shape
+    (tile, log_p, mean_log_p, surroundings), (bins, side, _) = volume, volume.log_p.shape
     highest, plane = _highest_cells(log_p, tile)
     given = np.reshape([_cell_of(pose, tile, bins) for pose in candidates], (-1, 3))
     cells = torch.cat([highest, torch.tensor(given, dtype=torch.long, device=log_p.device)])
@@ -48,16 +50,18 @@ def summarised(volume: Volume, candidates: Sequence[Pose2]) -> Summary:
         cells[:, axis, None] + torch.arange(-half, half + 1, device=log_p.device)
         for axis, half in enumerate(2 * np.array(_reach(tile, bins)) + (0, 3, 3))
     )
+    around = surroundings(k, cells[:, 1:2], cells[:, 2:])
     k, v, u = k[..., None, None], v[:, None, :, None], u[:, None, None]
     outside = (v < 0) | (v >= side) | (u < 0) | (u >= side)
     blocks = log_p[k % bins, v % side, u % side].masked_fill(outside, -math.inf)
-    return Summary(tile, bins, cells, blocks, plane, mean_log_p)
+    return Summary(tile, bins, cells, blocks, plane, mean_log_p, around)
 
 
 def distinct_peaks(summary: Summary) -> list[Peak]:
     """Best first."""
-    near = dict(zip(map(tuple, summary.cells.tolist()), summary.blocks.numpy(), strict=True))
-    found = [_peak_near(block, cell, summary.tile, summary.bins) for cell, block in near.items()]
+    blocks = zip(summary.blocks.numpy(), summary.surroundings.numpy(), strict=True)
+    near = dict(zip(map(tuple, summary.cells.tolist()), blocks, strict=True))
+    found = [_peak_near(*both, cell, summary.tile, summary.bins) for cell, both in near.items()]
     kept: list[Peak] = []
     for peak in sorted(filter(None, found), key=lambda peak: -peak.log_p):
         if all(elsewhere(peak.map_from_camera, other.map_from_camera) for other in kept):
@@ -86,7 +90,9 @@ def _cell_of(pose: Pose2, tile: Tile, bins: int) -> tuple[int, ...]:
     return round((math.pi / 2 - pose.yaw_rad) / math.tau * bins) % bins, row, column
 
 
-def _peak_near(block: Array, cell: tuple[int, ...], tile: Tile, bins: int) -> Peak | None:
+def _peak_near(
+    block: Array, around: Array, cell: tuple[int, ...], tile: Tile, bins: int
+) -> Peak | None:
     """The top of the block that lies round a cell, or None if all near its middle is masked."""
     middle, reach = np.array(block.shape) // 2, _reach(tile, bins)
     top, best = _top(block, middle, reach)
@@ -105,7 +111,10 @@ def _peak_near(block: Array, cell: tuple[int, ...], tile: Tile, bins: int) -> Pe
     weight = np.exp(_round_about(block, top, reach).ravel() - best, dtype=float)
     apart = _offsets(reach) * (tile.metres_per_pixel, -tile.metres_per_pixel, -math.tau / bins)
     covariance = (apart.T * weight) @ apart / weight.sum() + _LEAST_ERROR
-    return Peak(best, pose, covariance, math.exp(best) * float(weight.sum()))
+    mean, deviation = around[top[0]].tolist()
+    return Peak(
+        best, pose, covariance, math.exp(best) * float(weight.sum()), (best - mean) / deviation
+    )
 
 
 @cache

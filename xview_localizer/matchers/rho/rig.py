@@ -14,30 +14,30 @@ from xview_localizer.matchers.rho.settings import Settings
 from xview_localizer.sensors.frame import View
 
 Shown = tuple[VirtualCamera, Tensor]
-_MULTIPLE_PX = 32
 
 
-def network_views(views: Sequence[View], settings: Settings, device: torch.device) -> list[Shown]:
+def network_views(
+    views: Sequence[View], settings: Settings, device: torch.device, turn_rad: float = 0.0
+) -> list[Shown]:
+    """`turn_rad` is where the first part of a panorama looks."""
     first = views[0]
     # Weights trained with the release's merge know only three views from one spot.
     if isinstance(first.camera, Panorama) or (settings.merge == "release" and len(views) > 1):
-        lens, count = square_lens(settings), math.ceil(360 / settings.view_deg)
-        split = (VirtualCamera.at(first, lens, math.tau * k / count) for k in range(count))
+        lens, count = settings.lens, math.ceil(360 / settings.view_deg)
+        split = (
+            VirtualCamera.at(first, lens, turn_rad + math.tau * k / count) for k in range(count)
+        )
         return [(virtual, render(views, virtual, device)) for virtual in split]
-    return [rescaled(view, device, settings.focal_px, settings.view_px) for view in views]
-
-
-def square_lens(settings: Settings) -> Pinhole:
-    side, focal_px = settings.view_px, settings.focal_px
-    return Pinhole(side, side, focal_px, focal_px, (side - 1) / 2, (side - 1) / 2)
+    limits = settings.focal_px, settings.largest_px, settings.multiple_px
+    return [rescaled(view, device, *limits) for view in views]
 
 
 def rescaled(
     view: View,
     device: torch.device,
     focal_px: float,
-    largest_px: int,
-    multiple_px: int = _MULTIPLE_PX,
+    largest_px: tuple[int, int],
+    multiple_px: int,
 ) -> Shown:
     """Levelled, undistorted, and padded with black."""
     assert isinstance(view.camera, Pinhole)
@@ -48,12 +48,12 @@ def rescaled(
 
 
 def rescaled_lens(
-    real: Pinhole, focal_px: float, largest_px: int, multiple_px: int = _MULTIPLE_PX
+    real: Pinhole, focal_px: float, largest_px: tuple[int, int], multiple_px: int
 ) -> tuple[Pinhole, Pinhole]:
     """At a focal length and cropped about its axis; and that, padded, as the network is told it."""
     scale, drawn = focal_px / real.fx, replace(real, distortion=(), fisheye=False)
     drawn = drawn.resized(round(real.width * scale), round(real.height * scale))
-    width, height = min(drawn.width, largest_px), min(drawn.height, largest_px)
+    width, height = min(drawn.width, largest_px[0]), min(drawn.height, largest_px[1])
     left = min(max(round(drawn.cx - width / 2), 0), drawn.width - width)
     top = min(max(round(drawn.cy - height / 2), 0), drawn.height - height)
     drawn = replace(drawn, width=width, height=height, cx=drawn.cx - left, cy=drawn.cy - top)

@@ -38,6 +38,7 @@ class Bev(NamedTuple):
 def metric_templates(bevs: Sequence[Bev], settings: Settings) -> Templates:
     """Each view where its camera is, averaged where they overlap. One view is OrienterNet."""
     half, scale = max(settings.bev_half_columns, settings.bev_rows), settings.pixels_per_metre
+    shares = len(bevs) if settings.merge == "summed" else 1
     layers = [torch.cat([bev.weighted, bev.valid], 1) for bev in bevs]
 
     def at(headings_rad: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,7 +51,7 @@ def metric_templates(bevs: Sequence[Bev], settings: Settings) -> Templates:
             drawn.append(_read(layer, column, settings.bev_rows - (cos * x + sin * y)))
         total = reduce(torch.add, drawn)
         covered = reduce(torch.maximum, (each[:, -1] for each in drawn)) > WHOLE
-        return total[:, :-1] / total[:, -1:].clamp(min=1), covered.sum((1, 2))
+        return total[:, :-1] / total[:, -1:].clamp(min=1), covered.sum((1, 2)) / shares
 
     return Templates(half, at)
 

@@ -1,0 +1,96 @@
+"""Every point's say on a pose: how much more it looks like its place there than like any other.
+
+A pose is the camera's x, y and yaw in a tile, from its middle. Nothing here branches on a value.
+"""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from xview_localizer.matchers.learned.sampling import sample
+from xview_localizer.runtime.device import constant
+
+_STRAY_SHARE = 0.1  # of points, that are on something which the imagery lacks
+_SWEEP_M, _SWEEP_RAD = 2.0, math.radians(3)
+_NEAR_M, _NEAR_RAD = 0.6, math.radians(0.9)  # the steps round a pose, of which there are 3 each way
+_CROWD_M, _VOTERS = 2.0, 20.0  # points this close share one vote, and a frame has so many in all
+_BATCH_POSES = 2048
+
+
+class Poll(NamedTuple):
+    """The little of the votes that has to leave the device."""
+
+    pose: Tensor
+    score: Tensor  # in nats for each point
+    covariance: Tensor  # of the votes round the pose
+    agrees: Tensor  # whether each point does
+
+
+class Votes(NamedTuple):
+    log_ratios: Tensor  # (N, 1, H, W)
+    points_m: Tensor  # (N, 2), ahead and left
+    weights: Tensor
+    metres_per_pixel: float
+
+    @classmethod
+    def of(cls, logits: Tensor, points_m: Tensor, present: Tensor, pixel_m: float) -> "Votes":
+        """`logits` are (N, H, W), and were trained to pick out each point's place in the tile."""
+        places = logits[0].numel()
+        odds = logits.flatten(1).softmax(1) * ((1 - _STRAY_SHARE) * places) + _STRAY_SHARE
+        apart_sq = sum((axis - axis[:, None]) ** 2 for axis in points_m.T)
+        crowds = torch.as_tensor(apart_sq < _CROWD_M**2).float() @ present.float()
+        weights = present / crowds.clamp(min=1).sqrt()
+        weights = weights / weights.sum().clamp(min=1e-6)
+        log_ratios = odds.log().reshape(len(logits), 1, *logits.shape[1:])
+        return cls(log_ratios, points_m, weights, pixel_m)
+
+    def each(self, poses: Tensor) -> Tensor:
+        """(N, P) for (P, 3) poses. A point that falls off the tile says nothing."""
+        x, y, yaw = (poses * constant((1 / self.metres_per_pixel,) * 2 + (1,), poses)).T
+        ahead, left = (self.points_m / self.metres_per_pixel).T[..., None]
+        cos, sin, middle = yaw.cos(), yaw.sin(), (self.log_ratios.shape[3] - 1) / 2
+        column = (middle + x).addcmul(ahead, cos).addcmul_(left, -sin)
+        row = (middle - y).addcmul(ahead, -sin).addcmul_(left, -cos)
+        return sample(self.log_ratios, torch.stack([column, row], -1)[:, None])[:, 0, 0]
+
+    def scores(self, poses: Tensor) -> Tensor:
+        return torch.cat(
+            [self.weights @ self.each(part) for part in torch.split(poses, _BATCH_POSES)]
+        )
+
+    def swept(self, centre: Tensor, radius_m: float, yaw_range_rad: float) -> Tensor:
+        """The best pose on a grid over a prior."""
+        return self._best(centre + _disc(radius_m, yaw_range_rad, centre.device))
+
+    def polled(self, near: Tensor) -> Poll:
+        """At the top of the votes that lie round a pose."""
+        steps = _block(near.device)
+        poses = self._best(near + steps) + steps
+        shares = (_VOTERS * self.scores(poses)).softmax(0)
+        apart = poses - (pose := shares @ poses)
+        each = self.each(pose[None])[:, 0]
+        return Poll(pose, self.weights @ each, (apart.T * shares) @ apart, each > 0)
+
+    def _best(self, poses: Tensor) -> Tensor:
+        return poses[self.scores(poses).argmax(0, keepdim=True)][0]
+
+
+@cache
+def _disc(radius_m: float, yaw_range_rad: float, device: torch.device) -> Tensor:
+    rings, turns = math.ceil(radius_m / _SWEEP_M), round(yaw_range_rad / _SWEEP_RAD)
+    steps = _grid(rings, turns) * torch.tensor([_SWEEP_M, _SWEEP_M, _SWEEP_RAD])
+    return steps[steps[:, :2].norm(dim=1) <= radius_m + _SWEEP_M / 2].to(device)
+
+
+@cache
+def _block(device: torch.device) -> Tensor:
+    return (_grid(3, 3) * torch.tensor([_NEAR_M, _NEAR_M, _NEAR_RAD])).to(device)
+
+
+def _grid(places: int, turns: int) -> Tensor:
+    return torch.cartesian_prod(
+        *(torch.arange(-half, half + 1.0) for half in (places, places, turns))
+    )

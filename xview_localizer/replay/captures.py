@@ -1,0 +1,43 @@
+"""A recording's frames, each for itself and with no localizer."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import TypeVar
+
+from xview_localizer.config import Config
+from xview_localizer.health import Health
+from xview_localizer.replay.feed import Progress, feed
+from xview_localizer.replay.recording import Recording, choose_inputs, topics_of
+from xview_localizer.sensors.capture import Capture, Collector
+from xview_localizer.sensors.readings import Imu, Odometry, Reading, Transforms
+from xview_localizer.sensors.vehicle import Vehicle
+from xview_localizer.tracking.odometer import Odometer
+
+Result = TypeVar("Result")
+
+
+def each_capture(
+    recording: Recording,
+    config: Config,
+    sensors: Collection[str],
+    use: Callable[[Capture], Result],
+    health: Health,
+    progress: Progress | None = None,
+) -> Iterator[Result | None]:
+    """Yield once per message. A frame that `use` finds at fault is skipped like any message."""
+    vehicle, odometer = Vehicle(config.frames), Odometer(10**9)
+    collector = Collector(config, sensors, vehicle, odometer.step)
+
+    def take(reading: Reading) -> Result | None:
+        if isinstance(reading, Transforms):
+            vehicle.rig.add(reading)
+        elif isinstance(reading, Imu):
+            vehicle.add_imu(reading)
+        elif isinstance(reading, Odometry):
+            odometer.add_twist(reading.stamp_ns, vehicle.add_odometry(reading))
+        return use(capture) if (capture := collector.add(reading)) else None
+
+    # Odometry only brings a frame's several sensors to one moment.
+    optional = ["imu", "odom"] if "image" in sensors else ["imu"]
+    inputs = choose_inputs(recording, config.topics, sensors, optional)
+    collector.image_topics = topics_of(inputs, "image")
+    return feed(recording, inputs, take, health, progress)

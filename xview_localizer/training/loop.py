@@ -1,0 +1,154 @@
+"""The training loop. It reads prepared samples, and imports no map or bag library."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from torch import Tensor
+
+from xview_localizer.errors import ModelError
+from xview_localizer.matchers.learned.lesson import Lesson
+from xview_localizer.training import batches, holdout, results
+from xview_localizer.training.batches import Batch
+from xview_localizer.training.calibrate import calibrated
+from xview_localizer.training.plan import Plan
+from xview_localizer.training.results import Checkpoint, Row
+from xview_localizer.training.store import Sample
+
+_SAVE_EVERY_S, _LOGGED_ROWS, _VALIDATED = 30.0, 100, 128
+_WARM_UP_SHARE, _MAX_GRADIENT, _MOST_SKIPPED = 0.03, 1.0, 20
+
+
+def train(
+    plan: Plan,
+    lesson: Lesson,
+    samples: Sequence[Sample],
+    labels: Sequence[str],
+    out: Path,
+    progress: Callable[[int, int], None],
+    say: Callable[[str], None],
+) -> list[Row] | None:
+    """Go on from `out`'s checkpoint, if it has one. The first process returns the history."""
+    recipe, accelerator = plan.recipe, _accelerator(plan.recipe.mixed_precision)
+    say = say if accelerator.is_main_process else lambda _: None
+    torch.set_flush_denormal(True)  # on which a CPU is many times slower
+    processes, rank = accelerator.num_processes, accelerator.process_index
+    lesson.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    learning = [each for each in lesson.parameters() if each.requires_grad]
+    model, optimizer = accelerator.prepare(
+        lesson, torch.optim.AdamW(learning, weight_decay=recipe.weight_decay, fused=True)
+    )
+    parts = {"lesson": lesson, "optimizer": optimizer, "scaler": accelerator.scaler}
+    checkpoint = Checkpoint(out, plan, samples, processes, parts)
+    done, history, pending = checkpoint.resume()
+    taught, held = holdout.split(samples)
+    say(results.outline(taught, held, done, accelerator.device, accelerator.mixed_precision))
+
+    reader, saved_s, skipped = batches.Reader(lesson, accelerator.device), time.monotonic(), 0
+    order = islice(
+        batches.shuffled(taught, recipe.batch * processes, recipe.seed), done, recipe.steps
+    )
+    feed = reader.read([batch[rank::processes] for batch in order])
+    for step in range(done + 1, recipe.steps + 1):
+        _set_training(lesson)
+        with accelerator.autocast():
+            batch = next(feed)
+        losses = model(*batch, np.random.default_rng([recipe.seed, step, rank])).losses
+        losses = {"loss": _total(losses, lesson), **losses}
+        optimizer.zero_grad()
+        accelerator.backward(losses["loss"])
+        if (
+            norm := accelerator.clip_grad_norm_(learning, _MAX_GRADIENT)
+        ).isfinite() or accelerator.scaler:
+            optimizer.param_groups[0]["lr"] = recipe.learning_rate * _rate(step, recipe.steps)
+            optimizer.step()
+        if (skipped := 0 if norm.isfinite() else skipped + 1) > _MOST_SKIPPED:
+            raise ModelError(f"training diverged by step {step}; lower the learning_rate")
+        progress(step, recipe.steps)
+        if not accelerator.is_main_process:
+            continue
+        pending.append({name: float(value.detach()) for name, value in losses.items()})
+        validating = _is_due(step, recipe.steps, recipe.validations)
+        if validating or _is_due(step, recipe.steps, _LOGGED_ROWS):
+            history.append({"step": step} | _means(pending))
+            pending = []
+        if validating:
+            with accelerator.autocast():
+                seen = reader.read(batches.in_order(held, recipe.batch, _VALIDATED))
+                history[-1] |= _validated(lesson, seen)
+            results.write_curves(out, history)
+            say(results.line(history[-1]))
+        if validating or time.monotonic() - saved_s > _SAVE_EVERY_S:
+            checkpoint.save(step, history, pending)
+            saved_s = time.monotonic()
+    if accelerator.is_main_process:
+        with accelerator.autocast():
+            calibration = calibrated(lesson, reader, held, samples) if recipe.calibrate else None
+        results.write_model(out, plan, lesson, labels, calibration)
+    accelerator.wait_for_everyone()
+    accelerator.end_training()
+    return history if accelerator.is_main_process else None
+
+
+def _accelerator(mixed: bool) -> Accelerator:
+    if on_gpu := torch.cuda.is_available():
+        precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    else:  # where it is emulated, it is slower than fp32
+        precision = "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
+    unused = DistributedDataParallelKwargs(find_unused_parameters=True)  # as RHO's fusion may be
+    return Accelerator(
+        cpu=not on_gpu, mixed_precision=precision if mixed else "no", kwargs_handlers=[unused]
+    )
+
+
+def _set_training(lesson: Lesson) -> None:
+    """A frozen part keeps its batch norms' statistics too."""
+    lesson.train()
+    for module in lesson.modules():
+        if isinstance(module, torch.nn.BatchNorm2d) and not module.weight.requires_grad:
+            module.eval()
+
+
+def _total(losses: dict[str, Tensor], lesson: Lesson) -> Tensor:
+    terms = [lesson.recipe.losses.get(name, 1.0) * value for name, value in losses.items()]
+    if not (terms and (total := torch.stack(terms).sum()).requires_grad):
+        raise ModelError(
+            "no loss reaches what is to learn; check `only` and `losses` in the recipe"
+        )
+    return total
+
+
+def _rate(step: int, steps: int) -> float:
+    """Up quickly, and then down a cosine."""
+    return (
+        min(step / (_WARM_UP_SHARE * steps), 1) * (1 + math.cos(math.pi * (step - 1) / steps)) / 2
+    )
+
+
+def _is_due(step: int, steps: int, times: int) -> bool:
+    return step * times // steps > (step - 1) * times // steps
+
+
+def _means(rows: Iterable[Row]) -> Row:
+    columns = defaultdict[str, list[float]](list)
+    for row in rows:
+        for name, value in row.items():
+            columns[name] += [value] * math.isfinite(value)
+    return {name: float(np.mean(values)) for name, values in columns.items() if values}
+
+
+@torch.no_grad()
+def _validated(lesson: Lesson, held: Iterable[Batch]) -> Row:
+    lesson.eval()
+    rows, errors_m = [], list[float]()
+    for number, batch in enumerate(held):
+        losses, errors = lesson(*batch, np.random.default_rng(number))
+        rows.append({f"held_out_{name}": float(value) for name, value in losses.items()})
+        errors_m += errors
+    return _means(rows) | ({"held_out_median_m": float(np.median(errors_m))} if rows else {})
