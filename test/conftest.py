@@ -46,6 +46,8 @@ def command(monkeypatch):
     """Runs `xview` in this process. Returns its error, if any."""
 
     def call(*arguments):
+        if state := sys.modules.get("accelerate.state"):  # which lasts as long as its process
+            state.AcceleratorState._reset_state(reset_partial_state=True)
         monkeypatch.setattr(sys, "argv", ["xview", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
             main()
@@ -138,7 +140,7 @@ def simulated(name, *options):
 @pytest.fixture(scope="session")
 def camera_town(private_cache):
     """A drive with a pinhole camera, through a town that no shipped model has seen."""
-    return simulated("camera_town", "--seed", 21, "--duration", 8)
+    return simulated("camera_town", "--seed", 21, "--duration", 12)
 
 
 @pytest.fixture(scope="session")

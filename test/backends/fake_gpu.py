@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from xview_localizer.matchers.learned import views
+from xview_localizer.matchers.learned import views, votes
 from xview_localizer.matchers.loc2 import solver
 from xview_localizer.matchers.rho.network import Lift
 from xview_localizer.runtime import device
@@ -187,5 +187,12 @@ def installed(monkeypatch):
         with gpu:
             yield gpu
     finally:
-        for kept in (device._uploaded, views.rays_of, solver._luck, Lift.of):
+        for kept in (
+            device._uploaded,
+            views.rays_of,
+            solver._luck,
+            Lift.of,
+            votes._disc,
+            votes._block,
+        ):
             kept.cache_clear()

@@ -32,6 +32,15 @@ def test_the_gpu_path_gives_the_cpus_poses(learned, patch, real_frames, gpu, trt
     require_one_transfer_a_frame(gpu, matcher, patch, real_frames)
 
 
+def test_and_with_the_compact_models(learned, patch, real_frames, gpu):
+    shipped = learned[0], "compact"
+    matcher, reference = (
+        opened(shipped, backend=each, precision="fp32") for each in ("cuda", "torch")
+    )
+    require_same_poses(matcher, reference, patch, real_frames[:1])
+    require_one_transfer_a_frame(gpu, matcher, patch, real_frames)
+
+
 def test_fp16_graphs_run_and_pass_their_checks(learned, gpu, trt):
     """The double computes them with more digits than a GPU does, so this shows only their logic."""
     (matcher := opened(learned)).warm_up()

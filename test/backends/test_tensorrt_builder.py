@@ -5,6 +5,7 @@ They have the papers' sizes, but for Loc²'s backbone, which is DINOv2's small o
 
 import os
 import sys
+from itertools import islice
 from pathlib import Path
 
 import onnx
@@ -105,6 +106,15 @@ def test_every_graph_compiles_in_1_7_and_parses_in_1_4(method, in_1_4, tmp_path,
     assert sum(samplers) == (4 if method == "rho" else 0)
     printed = succeed(*in_1_4[0], *files, env=in_1_4[1])
     assert [line.split() for line in printed.splitlines()] == [["LINEAR"] * n for n in samplers]
+
+
+@pytest.mark.parametrize("method", PAPERS)
+def test_the_compact_models_compile(method, in_1_4, tmp_path):
+    """The ground's graph, which has every layer that the papers' sizes lack."""
+    *_, (engine, inputs) = islice(
+        opened((method, "compact"), backend="torch").examples(None), 3 if method == "rho" else 1
+    )
+    require_compiled(engine.graph(inputs).onnx("fp16").path, tmp_path / "engine")
 
 
 class Bad(torch.nn.Module):

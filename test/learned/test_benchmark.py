@@ -4,6 +4,7 @@ import json
 import math
 import pickle
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.maps.imagery import cut_tile
 from xview_localizer.match import Match, Mode, SearchRegion
+from xview_localizer.runtime.bundle import load_bundle
 from xview_localizer.sensors.frame import Frame
 from xview_localizer.training.evaluation import figures, trial
 from xview_localizer.training.sources import Labelled, kitti, vigor
@@ -315,3 +317,16 @@ def test_real_kitti_scans_line_up_with_the_real_map(shared, karlsruhe, command, 
     row = json.loads((tmp_path / "out/summary.json").read_text())["figures"]["footprint"]
     # Along this straight road, the map fixes nothing.
     assert (row["lateral_recall_3m"], row["yaw_recall_1deg"]) == (1, 1)
+
+
+@pytest.mark.parametrize("data", ["kitti", "vigor"])
+def test_a_paper_sized_model_is_trained_on_the_training_list(data, request, command, tmp_path):
+    root = request.getfixturevalue(f"{data}_root")
+    panorama = {"camera": "panorama", "image_px": (280, 140), "aerial_m": 60.0}
+    model = small_bundle("loc2", tmp_path / "model", **(panorama if data == "vigor" else {}))
+    options = "--method", "loc2", "--model", model, "--steps", 1
+    assert not command("train", root, *options, "--out", tmp_path / "run")
+    before, after = (load_bundle(each, "loc2") for each in (Path(model), tmp_path / "run/model"))
+    assert after.description.origin.endswith(f"1 steps on {data.upper()}")
+    changed = {name for name, each in before.tensors.items() if (each != after.tensors[name]).any()}
+    assert {name.partition(".")[0] for name in changed} == {"heads"}

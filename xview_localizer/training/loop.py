@@ -3,7 +3,8 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
@@ -33,67 +34,97 @@ def train(
     out: Path,
     progress: Callable[[int, int], None],
     say: Callable[[str], None],
-) -> list[Row] | None:
-    """Go on from `out`'s checkpoint, if it has one. The first process returns the history."""
-    recipe, accelerator = plan.recipe, _accelerator(plan.recipe.mixed_precision)
-    say = say if accelerator.is_main_process else lambda _: None
-    torch.set_flush_denormal(True)  # on which a CPU is many times slower
-    processes, rank = accelerator.num_processes, accelerator.process_index
-    lesson.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    learning = [each for each in lesson.parameters() if each.requires_grad]
-    model, optimizer = accelerator.prepare(
-        lesson, torch.optim.AdamW(learning, weight_decay=recipe.weight_decay, fused=True)
-    )
-    parts = {"lesson": lesson, "optimizer": optimizer, "scaler": accelerator.scaler}
-    checkpoint = Checkpoint(out, plan, samples, processes, parts)
-    done, history, pending = checkpoint.resume()
-    taught, held = holdout.split(samples)
-    say(results.outline(taught, held, done, accelerator.device, accelerator.mixed_precision))
-
-    reader, saved_s, skipped = batches.Reader(lesson, accelerator.device), time.monotonic(), 0
-    order = islice(
-        batches.shuffled(taught, recipe.batch * processes, recipe.seed), done, recipe.steps
-    )
-    feed = reader.read([batch[rank::processes] for batch in order])
-    for step in range(done + 1, recipe.steps + 1):
-        _set_training(lesson)
-        with accelerator.autocast():
-            batch = next(feed)
-        losses = model(*batch, np.random.default_rng([recipe.seed, step, rank])).losses
-        losses = {"loss": _total(losses, lesson), **losses}
-        optimizer.zero_grad()
-        accelerator.backward(losses["loss"])
-        if (
-            norm := accelerator.clip_grad_norm_(learning, _MAX_GRADIENT)
-        ).isfinite() or accelerator.scaler:
-            optimizer.param_groups[0]["lr"] = recipe.learning_rate * _rate(step, recipe.steps)
-            optimizer.step()
-        if (skipped := 0 if norm.isfinite() else skipped + 1) > _MOST_SKIPPED:
-            raise ModelError(f"training diverged by step {step}; lower the learning_rate")
-        progress(step, recipe.steps)
-        if not accelerator.is_main_process:
-            continue
-        pending.append({name: float(value.detach()) for name, value in losses.items()})
-        validating = _is_due(step, recipe.steps, recipe.validations)
-        if validating or _is_due(step, recipe.steps, _LOGGED_ROWS):
-            history.append({"step": step} | _means(pending))
-            pending = []
-        if validating:
+) -> bool:
+    """Go on from `out`'s checkpoint, if it has one. True in the process that writes."""
+    accelerator = _accelerator(plan.recipe.mixed_precision)
+    run, writes = _Run(plan, lesson, samples, out, accelerator), accelerator.is_main_process
+    with ExitStack() as stack:
+        torch.set_flush_denormal(True)  # on which a CPU is many times slower
+        stack.callback(torch.set_flush_denormal, False)
+        if writes:
+            stack.enter_context(run.checkpoint.claimed())
+        for step in run.steps(say if writes else lambda _: None):
+            progress(step, plan.recipe.steps)
+        if writes:
             with accelerator.autocast():
-                seen = reader.read(batches.in_order(held, recipe.batch, _VALIDATED))
-                history[-1] |= _validated(lesson, seen)
-            results.write_curves(out, history)
-            say(results.line(history[-1]))
-        if validating or time.monotonic() - saved_s > _SAVE_EVERY_S:
-            checkpoint.save(step, history, pending)
-            saved_s = time.monotonic()
-    if accelerator.is_main_process:
-        with accelerator.autocast():
-            calibration = calibrated(lesson, reader, held, samples) if recipe.calibrate else None
-        results.write_model(out, plan, lesson, labels, calibration)
+                wanted = plan.recipe.calibrate
+                calibration = calibrated(lesson, run.reader, run.held, samples) if wanted else None
+            results.write_model(out, plan, lesson, labels, calibration)
     accelerator.wait_for_everyone()
     accelerator.end_training()
-    return history if accelerator.is_main_process else None
+    return bool(writes)
+
+
+class _Run:
+    def __init__(
+        self,
+        plan: Plan,
+        lesson: Lesson,
+        samples: Sequence[Sample],
+        out: Path,
+        accelerator: Accelerator,
+    ) -> None:
+        self.recipe, self.lesson, self.out, self.accelerator = plan.recipe, lesson, out, accelerator
+        lesson.to(accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.learning = [each for each in lesson.parameters() if each.requires_grad]
+        adam = torch.optim.AdamW(self.learning, weight_decay=plan.recipe.weight_decay, fused=True)
+        self.model, self.optimizer = accelerator.prepare(lesson, adam)
+        parts = {"lesson": lesson, "optimizer": self.optimizer, "scaler": accelerator.scaler}
+        self.checkpoint = Checkpoint(out, plan, samples, accelerator.num_processes, parts)
+        self.taught, self.held = holdout.split(samples)
+        self.reader, self._skipped = batches.Reader(lesson, accelerator.device), 0
+
+    def steps(self, say: Callable[[str], None]) -> Iterator[int]:
+        recipe, accelerator, saved_s = self.recipe, self.accelerator, time.monotonic()
+        done, history, pending = self.checkpoint.resume()
+        say(
+            results.outline(
+                self.taught, self.held, done, accelerator.device, accelerator.mixed_precision
+            )
+        )
+        processes, rank = accelerator.num_processes, accelerator.process_index
+        order = batches.shuffled(self.taught, recipe.batch * processes, recipe.seed)
+        feed = self.reader.read(
+            [each[rank::processes] for each in islice(order, done, recipe.steps)]
+        )
+        for step in range(done + 1, recipe.steps + 1):
+            losses = self._learn(step, feed)
+            yield step
+            if not accelerator.is_main_process:
+                continue
+            pending.append(losses)
+            validating = _is_due(step, recipe.steps, recipe.validations)
+            if validating or _is_due(step, recipe.steps, _LOGGED_ROWS):
+                history.append({"step": step} | _means(pending))
+                pending = []
+            if validating:
+                with accelerator.autocast():
+                    held = self.reader.read(batches.in_order(self.held, recipe.batch, _VALIDATED))
+                    history[-1] |= _validated(self.lesson, held)
+                results.write_curves(self.out, history)
+                say(results.line(history[-1]))
+            if validating or time.monotonic() - saved_s > _SAVE_EVERY_S:
+                self.checkpoint.save(step, history, pending)
+                saved_s = time.monotonic()
+
+    def _learn(self, step: int, feed: Iterator[Batch]) -> Row:
+        recipe, accelerator = self.recipe, self.accelerator
+        _set_training(self.lesson)
+        with accelerator.autocast():  # for any features that are not cached yet
+            batch = next(feed)
+        rng = np.random.default_rng([recipe.seed, step, accelerator.process_index])
+        losses = self.model(*batch, rng).losses
+        losses = {"loss": _total(losses, self.lesson), **losses}
+        self.optimizer.zero_grad()
+        accelerator.backward(losses["loss"])
+        sound = accelerator.clip_grad_norm_(self.learning, _MAX_GRADIENT).isfinite()
+        if sound or accelerator.scaler:  # which skips the step itself, and has to hear of it
+            self.optimizer.param_groups[0]["lr"] = recipe.learning_rate * _rate(step, recipe.steps)
+            self.optimizer.step()
+        self._skipped = 0 if sound else self._skipped + 1
+        if self._skipped > _MOST_SKIPPED:
+            raise ModelError(f"training diverged by step {step}; lower the learning_rate")
+        return {name: float(value.detach()) for name, value in losses.items()}
 
 
 def _accelerator(mixed: bool) -> Accelerator:

@@ -1,11 +1,13 @@
 """What a run leaves in its folder: a checkpoint, curves and the bundle."""
 
 import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 from matplotlib.figure import Figure
 
 from xview_localizer.errors import ConfigError, ModelError
@@ -39,6 +41,18 @@ class Checkpoint:
             "data": digest([each.file.parts[-2:] for each in samples]),
             "number of processes": processes,
         }
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Two runs in one folder would each overwrite the other's checkpoints."""
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(self._file.with_name(".training.lock"), timeout=0):
+                yield
+        except Timeout as error:
+            raise ConfigError(
+                f"another run is training in {self._file.parent}; stop it, or name another --out"
+            ) from error
 
     def save(self, step: int, history: list[Row], pending: list[Row]) -> None:
         states = {name: part.state_dict() for name, part in self._parts.items()}
