@@ -1,6 +1,6 @@
 """The compact models over whole drives, through the `xview` commands with default settings.
 
-    XVIEW_SHARED=FOLDER python benchmarks/compact_drives.py out/compact pinhole|ring SEED ...
+    XVIEW_SHARED=FOLDER python benchmarks/compact_drives.py out/compact pinhole|panorama SEED ...
     XVIEW_SHARED=FOLDER python benchmarks/compact_drives.py out/compact real
 
 The first scores the demo. The second adapts RHO to one real drive and tests it on another; those
@@ -14,11 +14,10 @@ from typing import Any
 
 from drives import MAP, SHARED, make_bag, python
 
-from xview_localizer.sim.cameras import RIGS
 from xview_localizer.sim.town import DEMO_TOWN
 
 XVIEW = "-m", "xview_localizer"
-PAIRS = {"pinhole": "loc2,pidloc", "ring": "loc2,rho"}
+PAIRS = {"pinhole": "loc2,pidloc", "panorama": "loc2,rho"}
 FIGURES = "mean_m", "claimed", "misleading_rows", "overconfident"
 
 
@@ -35,7 +34,8 @@ def demo(root: Path, rig: str, seed: str) -> None:
             python(*XVIEW, "demo", "--method", pair, "--seed", seed, "--out", out)
         elif not (own / "summary.json").exists():
             maps = "--map", DEMO_TOWN, "--map", out / "demo_aerial.tif"
-            cameras = "--image-topic", ",".join(each.image_topic for each in RIGS[rig])
+            (out / "rig.yaml").write_text(f"camera.panorama: {rig == 'panorama'}")
+            cameras = "--config", out / "rig.yaml"
             how = "--method", method, "--model", "compact", "--no-report"
             python(*XVIEW, "replay", out / "demo.mcap", *maps, *cameras, *how, "--out", own)
         score = scored(own / "trajectory.csv", out / "reference.csv")

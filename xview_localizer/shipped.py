@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from xview_localizer.errors import ConfigError
+
 COMPACT = "compact"
 _FOLDER = Path(__file__).with_name("models")
 
@@ -20,4 +22,9 @@ def compact_folder(method: str, panorama: bool = False) -> Path:
 
 def recipe_file(recipe: str) -> Path:
     shipped = {file.stem: file for file in (_FOLDER / "recipes").glob("*.yaml")}
-    return shipped.get(recipe, Path(recipe))
+    if not (file := shipped.get(recipe, Path(recipe).expanduser())).is_file():
+        names = ", ".join(sorted(shipped))
+        raise ConfigError(
+            f"there is no recipe {recipe}; give --recipe a YAML file, or one of {names}"
+        )
+    return file

@@ -322,7 +322,7 @@ def test_real_kitti_scans_line_up_with_the_real_map(shared, karlsruhe, command, 
 @pytest.mark.parametrize("data", ["kitti", "vigor"])
 def test_a_paper_sized_model_is_trained_on_the_training_list(data, request, command, tmp_path):
     root = request.getfixturevalue(f"{data}_root")
-    panorama = {"camera": "panorama", "image_px": (280, 140), "aerial_m": 60.0}
+    panorama = {"camera": "panorama", "image_px": (280, 140)}
     model = small_bundle("loc2", tmp_path / "model", **(panorama if data == "vigor" else {}))
     options = "--method", "loc2", "--model", model, "--steps", 1
     assert not command("train", root, *options, "--out", tmp_path / "run")

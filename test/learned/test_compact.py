@@ -1,6 +1,7 @@
 """The shipped models, on the default back end, in a town that they never saw."""
 
 import math
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -10,7 +11,7 @@ from helpers import read_rows
 from xview_localizer.config import make_config
 from xview_localizer.match import SearchRegion
 from xview_localizer.matchers import make_matcher
-from xview_localizer.matchers.learned.calibration import Calibration
+from xview_localizer.matchers.learned.calibration import Calibration, Scored, Worth
 from xview_localizer.matchers.learned.exercise import drawn_prior
 from xview_localizer.replay.tables import read_reference
 from xview_localizer.runtime.bundle import load_bundle
@@ -47,6 +48,9 @@ def test_they_read_the_map_and_decline_a_wrong_one(method, panorama, camera_town
         assert np.mean([each.accepted for each in right]) >= 0.5
     wrong = [tried(each.frame, elsewhere[k % 5]) for k, each in enumerate(own)]
     assert sum(each.accepted for each in wrong) <= 1
+    if "points" in matcher.sensors and not panorama:  # a patch of near road looks like any other
+        near = [replace(f, points_m=f.points_m[f.points_m[:, 0] < 13]) for f, *_ in own]
+        assert sum(tried(frame, elsewhere[k % 5]).accepted for k, frame in enumerate(near)) <= 1
     if not panorama:
         assert {ready.backend for ready in matcher.runtime.ready.values()} <= {
             "openvino",
@@ -82,6 +86,8 @@ def test_a_users_folder_called_compact_is_still_theirs(tmp_path, monkeypatch):
 
 def test_calibration_is_a_likelihood_ratio_and_nothing_for_a_blind_model():
     rng = np.random.default_rng(0)
-    found = Calibration.of(rng.normal(3, 0.5, 4000), rng.normal(2, 0.5, 4000))
+    true, wrong = ([Scored(score, 10) for score in rng.normal(at, 0.5, 4000)] for at in (3, 2))
+    found = Calibration(by_reach=(Worth.of(true, wrong),))
     assert [found.evidence(score) for score in (2, 2.5, 3)] == pytest.approx([-2, 0, 2], abs=0.15)
-    assert Calibration.of([1, 2], [2, 3]).evidence(9) == 0
+    assert found.evidence(9, reach_m=5) == 0
+    assert Calibration(by_reach=(Worth.of(wrong, true),)).evidence(9) == 0

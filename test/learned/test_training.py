@@ -182,14 +182,14 @@ def test_poses_are_interpolated_the_short_way_round_and_not_across_gaps():
 
 
 def spots(world, east_m):
-    return [store.Sample(Path(f"{world}{x}"), "", store.Spot(world, x, 0.0)) for x in east_m]
+    return [store.Sample(Path(f"{world}{x}"), "", store.Spot(world, x)) for x in east_m]
 
 
 def test_held_out_places_are_out_of_sight_of_training():
     there_and_back = spots("", range(0, 3000, 5)) + spots("", range(3001, 0, -5))
     taught, held = holdout.split(there_and_back)
     assert 0.05 <= len(held) / len(there_and_back) < 0.15
-    assert min(abs(a.spot.east_m - b.spot.east_m) for a in taught for b in held) > 40
+    assert min(abs(a.spot.x_m - b.spot.x_m) for a in taught for b in held) > 40
     assert len(taught) > 0.75 * len(there_and_back)
 
     taught, held = holdout.split([s for town in "abc" for s in spots(town, range(0, 900, 9))])
@@ -204,6 +204,7 @@ def test_held_out_places_are_out_of_sight_of_training():
         ({"settings": {"compact": True, "aerial_pz": 3}}, "aerial_pz is at fault"),
         ({"losses": {"nll": 1}}, "loc2 has no loss nll; choose from vce, info_nce"),
         ({"backbone": ""}, "name a pretrained backbone"),
+        ({"backbone": "", "train_backbone": True, "settings": {}}, "DINOv2 stays frozen"),
         ({"only": ["head."]}, "leaves nothing to learn"),
     ],
 )
@@ -227,3 +228,11 @@ def test_data_that_does_not_suit_is_refused(towns, recipe, command, tmp_path):
     assert not command("train", bag, *rho, *truth, "--prepare-only")
     options = "--method", "loc2", "--recipe", recipe("loc2"), *run
     assert "made with method rho, not loc2" in command("train", tmp_path / "run/samples", *options)
+
+
+def test_nothing_of_the_users_is_overwritten(towns, command, tmp_path):
+    rho = "--method", "rho", "--model", "compact", "--out", tmp_path
+    assert not command("train", towns[0], *rho, "--prepare-only")
+    assert "would replace the samples" in command("train", tmp_path / "samples", towns[1], *rho)
+    shutil.copytree(compact_folder("rho"), tmp_path / "model")
+    assert "would overwrite the model" in command("train", towns[0], *rho)

@@ -74,7 +74,8 @@ def vigor(
     """VIGOR: panoramas, with the middle of a satellite tile as the prior."""
     from xview_localizer.training.sources.vigor import read
 
-    config = configure(settings, {}, method=method, model=model, backend=backend)
+    panorama = {"camera.panorama": "true"}  # which chooses among the compact models
+    config = configure(settings, {}, method=method, model=model, backend=backend, **panorama)
     if config.depth.source == "lidar":  # there is none
         depth = config.depth.model_copy(update={"source": "topic"})
         config = config.model_copy(update={"depth": depth})

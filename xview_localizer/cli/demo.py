@@ -15,7 +15,7 @@ def demo(
     method: Method = None,
     seed: Annotated[int, Option(min=0, help="Chooses the route and the sensors' errors.")] = 0,
     camera: Annotated[
-        Rig | None, Option(help="By default a ring for rho, or else a pinhole.")
+        Rig | None, Option(help="By default a pinhole, or all round for rho.")
     ] = None,
     backend: Backend = None,
 ) -> None:
@@ -29,7 +29,8 @@ def demo(
 
     methods = configure(None, {}, method=method).methods
     learned = set(methods) != {"footprint"}
-    rig = camera or ("ring" if "rho" in methods else "pinhole" if learned else "none")
+    all_round = "ring" if "pidloc" in methods else "panorama"  # PIDLoc knows only pinholes
+    rig = camera or (all_round if "rho" in methods else "pinhole" if learned else "none")
     topics = {"image": ",".join(each.image_topic for each in RIGS[rig])}
     options = {"model": COMPACT * learned, "camera.panorama": "true" * (rig == "panorama")}
     config = configure(None, topics, method=method, backend=backend, **options)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from xview_localizer.cli.drives import Images, Settings, Topic, configure
 from xview_localizer.cli.progress import bar, say
-from xview_localizer.errors import ConfigError, XviewError
+from xview_localizer.errors import ConfigError, InputError, XviewError
 from xview_localizer.shipped import model_folder, recipe_file
 
 Data = Annotated[
@@ -40,6 +40,7 @@ def train(
 ) -> None:
     """Train a method, from a pretrained backbone or from a bundle, and write a bundle."""
     try:
+        from xview_localizer.matchers import learned_method
         from xview_localizer.training import loop, store
         from xview_localizer.training.plan import Plan
     except ModuleNotFoundError as error:
@@ -50,16 +51,22 @@ def train(
     config = configure(
         settings, {"points": points_topic, "image": image_topic, "depth": depth_topic}
     )
-    file = recipe_file(recipe or method) if recipe or not model else None
+    file = recipe_file(recipe or learned_method(method)) if recipe or not model else None
     start = model_folder(model, method, config.camera.panorama) if model else None
     plan = Plan.of(method, file, start, **({"steps": steps} if steps else {}))
-    if start and start.resolve() == (out / "model").resolve():
-        raise ConfigError(f"--out would overwrite the model {start}; name another folder")
+    theirs = (out / "model").exists() and not (out / "checkpoint.pt").exists()
+    if theirs or (start and start.resolve() == (out / "model").resolve()):
+        raise ConfigError(f"--out would overwrite the model {out / 'model'}; name another folder")
     lesson = plan.lesson()  # now, so that a faulty recipe or backbone is told before the slow part
+    if missing := [path for path in data if not path.exists()]:
+        raise InputError(f"there is no bag or folder at {missing[0]}; check the path")
+    data = list({path.resolve(): path for path in data}.values())
     folders = [path for path in data if store.holds(path)]
     if raw := [path for path in data if path not in folders]:
         from xview_localizer.training.prepare import Sources, prepare
 
+        if (out / "samples").resolve() in map(Path.resolve, folders):
+            raise ConfigError(f"new data would replace the samples in {out}; name another --out")
         sources = Sources(raw, reference or [], maps or [], config, cross_area)
         with bar("Preparing samples") as progress:
             prepare(plan, sources, out / "samples", progress)

@@ -57,7 +57,7 @@ class Reader:
 
     def read(self, batches: Sequence[Sequence[Sample]]) -> Iterator[Batch]:
         files = [[each.file for each in batch] for batch in batches]
-        readers = 0 if self._device.type == "cpu" else _READERS
+        readers = 0 if self._device.type == "cpu" or len(files) <= _READERS else _READERS
         loader = DataLoader(
             _Files(files, self._cache),
             None,
@@ -65,24 +65,22 @@ class Reader:
             collate_fn=list,
             generator=torch.Generator(),
         )
-        for names, loaded in zip(files, loader, strict=True):
-            samples, features = zip(*loaded, strict=True)
-            batch = {k: v.to(self._device) for k, v in default_collate(list(samples)).items()}
-            yield batch, self._features(names, batch, features) if self._cache else {}
-
-    def _features(
-        self, files: Sequence[Path], batch: Tensors, found: Sequence[Tensors]
-    ) -> dict[str, list[Tensor]]:
-        each = [found[k] or self._made(file, batch, k) for k, file in enumerate(files)]
-        features = defaultdict(list)
-        for name in sorted(each[0]):
-            whole = torch.cat([one[name] for one in each]).to(self._device).movedim(-1, 1)
-            features[name.partition(".")[0]].append(whole)
-        return dict(features)
+        for names, (samples, stored) in zip(files, loader, strict=True):
+            batch = {name: each.to(self._device) for name, each in samples.items()}
+            if self._cache and not stored:
+                stored = _joined([self._made(file, batch, row) for row, file in enumerate(names)])
+            features = defaultdict(list)
+            for name in sorted(stored):
+                features[name.partition(".")[0]].append(
+                    stored[name].to(self._device).movedim(-1, 1)
+                )
+            yield batch, dict(features)
 
     @torch.no_grad()
     def _made(self, file: Path, batch: Tensors, row: int) -> Tensors:
         """One sample at a time, so that they do not depend on what shared its first batch."""
+        if (cached := file.parent / self._cache / file.name).exists():
+            return store.load(cached)
         made = {
             f"{name}.{number}": level.movedim(1, -1).to("cpu", torch.bfloat16).contiguous()
             for name in self._lesson.pictures
@@ -93,16 +91,21 @@ class Reader:
         return made
 
 
-class _Files(torch.utils.data.Dataset[list[tuple[Tensors, Tensors]]]):
+class _Files(torch.utils.data.Dataset[tuple[Tensors, Tensors]]):
     def __init__(self, batches: Sequence[Sequence[Path]], cache: str) -> None:
         self._batches, self._cache = batches, cache
 
     def __len__(self) -> int:
         return len(self._batches)
 
-    def __getitem__(self, index: int) -> list[tuple[Tensors, Tensors]]:
-        def features(file: Path) -> Tensors:
-            cached = file.parent / self._cache / file.name
-            return store.load(cached) if self._cache and cached.exists() else {}
+    def __getitem__(self, index: int) -> tuple[Tensors, Tensors]:
+        """Joined here, as each tensor that leaves a reading process takes a file descriptor."""
+        files = self._batches[index]
+        cached = [file.parent / self._cache / file.name for file in files]
+        whole = self._cache and all(file.exists() for file in cached)
+        features = _joined(list(map(store.load, cached))) if whole else {}
+        return default_collate(list(map(store.load, files))), features
 
-        return [(store.load(file), features(file)) for file in self._batches[index]]
+
+def _joined(each: Sequence[Tensors]) -> Tensors:
+    return {name: torch.cat([one[name] for one in each]) for name in each[0]}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from xview_localizer.matchers.learned.calibration import Calibration
+from xview_localizer.matchers.learned.calibration import Calibration, Worth
 from xview_localizer.matchers.learned.lesson import Lesson
 from xview_localizer.training import batches
 from xview_localizer.training.store import Sample
@@ -21,7 +21,7 @@ def calibrated(
 ) -> Calibration | None:
     """None if there is too little to tell by."""
     lesson.eval()
-    rng, true, wrong = np.random.default_rng(0), list[float](), list[float]()
+    rng, true, wrong = np.random.default_rng(0), [], []
     for (own,) in batches.in_order(held, 1, _FRAMES):
         drawn = (pool[int(rng.integers(len(pool)))] for pool in [held] * _TRIES + [every] * _TRIES)
         if not (stranger := next((each for each in drawn if _far(each, own)), None)):
@@ -29,10 +29,24 @@ def calibrated(
         (batch, features), (other, other_features) = reader.read([[own], [stranger]])
         name = lesson.map_name
         swapped = features | {key: value for key, value in other_features.items() if key == name}
-        true += lesson.scored(batch, features, on_its_map=True)
-        wrong += lesson.scored(batch | {name: other[name]}, swapped, on_its_map=False)
-    enough = len(true) >= _LEAST_FRAMES and np.isfinite([true, wrong]).all()
-    return Calibration.of(true, wrong) if enough else None
+        true.append(lesson.scored(batch, features, on_its_map=True))
+        wrong.append(lesson.scored(batch | {name: other[name]}, swapped, on_its_map=False))
+    worths = []
+    for both in zip(zip(*true, strict=True), zip(*wrong, strict=True), strict=True):
+        pairs = [pair for pair in zip(*both, strict=True) if np.isfinite(pair).all()]
+        if len(pairs) >= _LEAST_FRAMES:
+            worths.append(Worth.of(*zip(*pairs, strict=True)))
+    return Calibration(by_reach=tuple(worths)) if worths else None
+
+
+def verdict(new: Calibration | None, inherited: Calibration | None) -> str:
+    if new and not new.by_reach[-1].nats_per_score:
+        return "the model cannot yet tell its own map from another, and will decline every frame"
+    if new:
+        return "calibrated on the held-out places"
+    if inherited:
+        return "not calibrated: the starting model's calibration stands, and may not suit this data"
+    return "not calibrated, so its matches are judged as an imported checkpoint's are"
 
 
 def _far(one: Sample, other: Sample) -> bool:

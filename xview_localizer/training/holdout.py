@@ -23,7 +23,7 @@ def split(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
         if len(held) < _SHARE * len(samples) and len(held) + len(places[place]) <= len(samples) / 2:
             held += places[place]
     worlds = {sample.spot.world for sample in held}
-    real = KDTree(np.reshape([each.spot[1:] for each in held if not each.spot.world], (-1, 2)))
+    real = KDTree(np.reshape([each.spot[1:] for each in held if not each.spot.world], (-1, 3)))
     clear = real.query([sample.spot[1:] for sample in samples])[0] > _GAP_M
     kept = [
         sample

@@ -17,7 +17,7 @@ from xview_localizer.errors import ModelError
 from xview_localizer.matchers.learned.lesson import Lesson
 from xview_localizer.training import batches, holdout, results
 from xview_localizer.training.batches import Batch
-from xview_localizer.training.calibrate import calibrated
+from xview_localizer.training.calibrate import calibrated, verdict
 from xview_localizer.training.plan import Plan
 from xview_localizer.training.results import Checkpoint, Row
 from xview_localizer.training.store import Sample
@@ -49,6 +49,7 @@ def train(
             with accelerator.autocast():
                 wanted = plan.recipe.calibrate
                 calibration = calibrated(lesson, run.reader, run.held, samples) if wanted else None
+            say(verdict(calibration, plan.settings.calibration))
             results.write_model(out, plan, lesson, labels, calibration)
     accelerator.wait_for_everyone()
     accelerator.end_training()

@@ -14,6 +14,8 @@ from xview_localizer.matchers.learned.recipe import Recipe
 from xview_localizer.runtime.bundle import Bundle, load_bundle, require_shapes
 from xview_localizer.runtime.checkpoint import backbone_file, read_checkpoint, tensors_under
 
+_HARMLESS = {"has_estimator", "iterations", "calibration"}
+
 
 class Plan(NamedTuple):
     method: str
@@ -28,9 +30,10 @@ class Plan(NamedTuple):
             recipe = Recipe.model_validate((read_yaml(file) if file else {}) | changes)
             inherited = start.description.settings if start else {}
             settings = kind.settings_type.model_validate(inherited | recipe.settings)
+            before = kind.settings_type.model_validate(inherited)
         except ValidationError as error:
             fault = error.errors()[0]
-            name = ".".join(map(str, fault["loc"]))
+            name = ".".join(map(str, fault["loc"])) or "a setting"
             raise ConfigError(
                 f"{file or 'the recipe'}: {name} is at fault ({fault['msg']}); see docs/training.md"
             ) from error
@@ -39,6 +42,8 @@ class Plan(NamedTuple):
             raise ConfigError(f"{file}: {method} has no loss {min(unknown)}; choose from {names}")
         if not (start or recipe.backbone or recipe.train_backbone):
             raise ConfigError(f"{file}: name a pretrained backbone, or set train_backbone")
+        if before.model_dump(exclude=_HARMLESS) != settings.model_dump(exclude=_HARMLESS):
+            settings = settings.model_copy(update={"calibration": None})  # its scores have changed
         return cls(method, settings, recipe, start)
 
     def shaping(self) -> dict[str, Any]:

@@ -49,6 +49,7 @@ class _Part(NamedTuple):
     labels: str
     world: str = ""
     has_depth: bool = True
+    one_of_many: bool = False  # places of a data set, of which some may give nothing
 
 
 def prepare(plan: Plan, sources: Sources, folder: Path, progress: Progress) -> None:
@@ -109,8 +110,11 @@ def _places(
     def frames(place: str, sensors: Sequence[str]) -> Iterable[Labelled]:
         return cast("Iterable[Labelled]", places(tuple(sensors)).get(place, ()))
 
+    lists = sorted([*root.glob("*.txt"), *root.glob("splits*/*/*.txt")])
     for place in places(("image",)):
-        yield _Part(place, [root], config, partial(frames, place), name, has_depth=has_depth)
+        yield _Part(
+            place, lists, config, partial(frames, place), name, "", has_depth, one_of_many=True
+        )
 
 
 def _bag(path: Path, reference: Path | None, maps: Sequence[Map], config: Config) -> _Part:
@@ -124,7 +128,8 @@ def _bag(path: Path, reference: Path | None, maps: Sequence[Map], config: Config
 
     has_depth = config.depth.source != "lidar" or SENSOR_TYPES["points"] in types
     labels = "bags with a reference" if reference else "bags that footprint labelled"
-    files = [path, *filter(None, [reference])]
+    files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]
+    files += [reference] if reference else []
     return _Part(path.resolve().name, files, config, frames, labels, has_depth=has_depth)
 
 
@@ -142,12 +147,15 @@ def _samples(part: _Part, plan: Plan) -> Iterator[tuple[Tensors, store.Spot]]:
     if sampler.NEEDS_DEPTH or (part.has_depth and recipe.dense):
         on_cpu = part.config.model_copy(update={"backend": "torch"})
         depth = DepthSource(on_cpu, Runtime(on_cpu), plan.settings.lens)
+        if sampler.NEEDS_DEPTH and not depth.metric:
+            raise ConfigError("training needs depth in metres; set depth.source to lidar")
     rng, count = np.random.default_rng([recipe.seed, zlib.crc32(part.name.encode())]), 0
     for frame, maps, origin, truth, region in part.frames(
         ["image", *(depth.sensors if depth else ())]
     ):
         lat, lon = np.radians(origin.to_lat_lon(*truth.xy))
-        spot = part.world, WGS84.a * lon * math.cos(lat), WGS84.a * lat
+        up = math.cos(lat) * math.cos(lon), math.cos(lat) * math.sin(lon), math.sin(lat)
+        spot = store.Spot(part.world, *(WGS84.a * each for each in up))
         for _ in range(recipe.repeats):
             seen = frame
             if rng.random() < recipe.degraded_share:
@@ -156,8 +164,8 @@ def _samples(part: _Part, plan: Plan) -> Iterator[tuple[Tensors, store.Spot]]:
                 seen, maps, origin, truth, region.centre if region else None, depth, rng
             )
             for count, sample in enumerate(sampler.samples(exercise, plan.settings, recipe), 1):  # noqa: B007
-                yield sample, store.Spot(*spot)
-    if not count:
+                yield sample, spot
+    if not count and not part.one_of_many:
         raise InputError(
             f"{part.name} gives no sample; check that the map covers it, and its depth"
         )

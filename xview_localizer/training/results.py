@@ -20,6 +20,7 @@ from xview_localizer.training.store import SIMULATED, Sample, digest
 
 Row = dict[str, float]
 _HELD_OUT = "held_out_"
+_DATA_TERMS = "The terms of the training data apply too."
 
 
 class Checkpoint:
@@ -35,6 +36,9 @@ class Checkpoint:
     ) -> None:
         self._file = out / "checkpoint.pt"
         self._parts = {name: part for name, part in parts.items() if part is not None}
+        self._frozen = (
+            "" if plan.recipe.train_backbone else f"network.{parts['lesson'].backbone_prefix}"
+        )
         self._run = plan.recipe.model_dump(mode="json") | {
             "method": plan.method,
             "starting model": plan.start.description.sha256 if plan.start else "",
@@ -56,6 +60,10 @@ class Checkpoint:
 
     def save(self, step: int, history: list[Row], pending: list[Row]) -> None:
         states = {name: part.state_dict() for name, part in self._parts.items()}
+        if self._frozen:  # it may be a gigabyte, and the plan has it
+            states["lesson"] = {
+                k: v for k, v in states["lesson"].items() if not k.startswith(self._frozen)
+            }
         with staged(self._file.parent) as stage:
             content = {"run": self._run, "at": (step, history, pending), "states": states}
             torch.save(content, stage / self._file.name)
@@ -73,6 +81,7 @@ class Checkpoint:
             raise ConfigError(
                 f"{self._file.parent} holds a run whose {changed[0]} differs; name another --out"
             )
+        states["lesson"] = self._parts["lesson"].state_dict() | states["lesson"]
         for name in self._parts.keys() & states.keys():
             self._parts[name].load_state_dict(states[name])
         return step, history, pending
@@ -129,12 +138,12 @@ def write_model(
     require_shapes({name: each.shape for name, each in tensors.items()}, tensors, "the result")
     data = "simulated drives only" if list(labels) == [SIMULATED] else " and ".join(labels)
     source = start.origin if start else recipe.backbone or "random weights"
-    licence = "That of the weights that it started from, and of the data that it was trained on."
+    terms = start.licence if start else f"That of {source}."
+    terms += "" if terms.endswith(_DATA_TERMS) or data.endswith("only") else f" {_DATA_TERMS}"
     description = Description(
         method=plan.method,
         origin=f"{source}, then {recipe.steps} steps on {data}",
-        licence=recipe.licence
-        or (f"{licence} Of the first: {start.licence}" if start else licence),
+        licence=recipe.licence or terms,
         settings=plan.settings.model_dump()
         | ({"calibration": calibration.model_dump()} if calibration else {}),
     )

@@ -21,8 +21,9 @@ class Spot(NamedTuple):
     """Where a sample was taken, well enough to tell which others lie near it."""
 
     world: str  # empty for the real one
-    east_m: float
-    north_m: float
+    x_m: float  # from the middle of the globe
+    y_m: float = 0.0
+    z_m: float = 0.0
 
 
 class Sample(NamedTuple):
@@ -104,4 +105,6 @@ def gathered(folders: Iterable[Path], shaping: dict[str, Any]) -> tuple[list[Sam
                 "use their recipe, or prepare the data again"
             )
         samples, labels = samples + found, labels | set(contents.labels)
+    if not samples:
+        raise InputError("the data gives no sample; check that the map covers it, and its depth")
     return samples, sorted(labels)

@@ -8,6 +8,7 @@ import numpy as np
 
 from xview_localizer.geometry.geodesy import LocalFrame
 from xview_localizer.geometry.pose import Pose2
+from xview_localizer.geometry.tile import Tile
 from xview_localizer.maps.sources import Map
 from xview_localizer.matchers.learned.depth import DepthSource
 from xview_localizer.sensors.frame import Frame
@@ -21,6 +22,10 @@ class Exercise(NamedTuple):
     given: Pose2 | None  # a prior whose position must be kept, as the imagery is no larger
     depth: DepthSource | None
     rng: np.random.Generator
+
+    def rejects(self, tile: Tile) -> bool:
+        """Imagery that is known to be small is used, though it leaves a black rim."""
+        return not tile.image.any() if self.given else bool(tile.fault())
 
     def prior(self, truth: Pose2, radius_m: float, yaw_range_rad: float) -> Pose2:
         drawn = drawn_prior(truth, radius_m, yaw_range_rad, self.rng)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 from xview_localizer.config import Group
+from xview_localizer.matchers.learned.calibration import Scored
 from xview_localizer.matchers.learned.recipe import Recipe
 from xview_localizer.runtime.bundle import require_shapes
 from xview_localizer.runtime.checkpoint import Tensors
@@ -66,10 +67,10 @@ class Lesson(nn.Module):
         """Geometry and losses, in single precision."""
         raise NotImplementedError
 
-    def best_scores(self, batch: Tensors, encoded: Any, on_its_map: bool) -> list[float]:
+    def best_scores(self, batch: Tensors, encoded: Any, on_its_map: bool) -> list[Scored]:
         """What the matcher would score: at the true pose, or else at the best within the prior.
 
-        Empty if this recipe gives nothing to calibrate.
+        For a batch of one, at each of several reaches. Empty if the recipe gives nothing to score.
         """
         raise NotImplementedError
 
@@ -80,7 +81,7 @@ class Lesson(nn.Module):
         marks: Marks = self._through(self.marked, batch, cached, rng)
         return marks
 
-    def scored(self, batch: Tensors, cached: Features, on_its_map: bool) -> list[float]:
+    def scored(self, batch: Tensors, cached: Features, on_its_map: bool) -> list[Scored]:
         return list(self._through(self.best_scores, batch, cached, on_its_map))
 
     def _through(

@@ -27,7 +27,7 @@ def polled_mode(
     )
     turn = planar_transform(tile.map_from_tile)[:3, :3]
     covariance = turn @ poll.covariance.double().numpy() @ turn.T + _LEAST_ERROR
-    evidence = min(calibration.evidence(float(poll.score)), MAX_EVIDENCE)
+    evidence = min(calibration.evidence(float(poll.score), float(poll.reach_m)), MAX_EVIDENCE)
     mode = Mode(
         camera @ camera_from_base,
         carried(covariance, camera, camera_from_base),

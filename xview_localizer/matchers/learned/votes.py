@@ -4,12 +4,14 @@ A pose is the camera's x, y and yaw in a tile, from its middle. Nothing here bra
 """
 
 import math
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from xview_localizer.matchers.learned.calibration import Scored
 from xview_localizer.matchers.learned.sampling import sample
 from xview_localizer.runtime.device import constant
 
@@ -17,7 +19,7 @@ _STRAY_SHARE = 0.1  # of points, that are on something which the imagery lacks
 _SWEEP_M, _SWEEP_RAD = 2.0, math.radians(3)
 _NEAR_M, _NEAR_RAD = 0.6, math.radians(0.9)  # the steps round a pose, of which there are 3 each way
 _CROWD_M, _VOTERS = 2.0, 20.0  # points this close share one vote, and a frame has so many in all
-_BATCH_POSES = 2048
+_BATCH_POSES, _SHARES_OF_RANGE = 2048, (0.35, 0.55, math.inf)
 
 
 class Poll(NamedTuple):
@@ -25,6 +27,7 @@ class Poll(NamedTuple):
 
     pose: Tensor
     score: Tensor  # in nats for each point
+    reach_m: Tensor  # how far off they are, on average
     covariance: Tensor  # of the votes round the pose
     agrees: Tensor  # whether each point does
 
@@ -72,7 +75,24 @@ class Votes(NamedTuple):
         shares = (_VOTERS * self.scores(poses)).softmax(0)
         apart = poses - (pose := shares @ poses)
         each = self.each(pose[None])[:, 0]
-        return Poll(pose, self.weights @ each, (apart.T * shares) @ apart, each > 0)
+        reach_m = self.weights @ self.points_m.norm(dim=1)
+        return Poll(pose, self.weights @ each, reach_m, (apart.T * shares) @ apart, each > 0)
+
+    def for_calibration(
+        self, range_m: float, near: Callable[["Votes"], Tensor]
+    ) -> Iterator[Scored]:
+        """As if the depth reached a third of the way, about half, and all of it."""
+        for share in _SHARES_OF_RANGE:
+            weights = self.weights * (self.points_m.norm(dim=1) < share * range_m)
+            kept = weights > 0
+            cut = Votes(
+                self.log_ratios[kept],
+                self.points_m[kept],
+                weights[kept] / weights.sum(),
+                self.metres_per_pixel,
+            )
+            poll = cut.polled(near(cut)) if kept.any() else None
+            yield Scored(float(poll.score), float(poll.reach_m)) if poll else Scored(math.nan)
 
     def _best(self, poses: Tensor) -> Tensor:
         return poses[self.scores(poses).argmax(0, keepdim=True)][0]

@@ -36,7 +36,9 @@ class Attempt(NamedTuple):
     poll: Poll | None  # of a calibrated model, whose fit is then the poll's
 
 
-def judged(tried: Attempt, nothing: Match, settings: Settings, config: Loc2, metric: bool) -> Match:
+def judged(
+    tried: Attempt, nothing: Match, settings: Settings, config: Loc2, metric: bool, scaled: bool
+) -> Match:
     fit, tile, base_from_camera = tried.fit, tried.tile, tried.virtual.pose
     nothing = replace(nothing, scene=Scene(tried.picture.numpy(), tile))
     present = tried.pairs.weight > 0
@@ -52,8 +54,8 @@ def judged(tried: Attempt, nothing: Match, settings: Settings, config: Loc2, met
     camera_m, tile_m = (torch.view_as_real(z).numpy() for z in (-scale * lifted, -1j * partners))
     if tried.poll and settings.calibration:
         mode, doubt = polled_mode(tried.poll, tile, base_from_camera, settings.calibration)
-        if shrunk := _doubt(1.0, tile_m[inlier], 1.0) * (not metric):
-            mode, doubt = replace(mode, evidence=min(mode.evidence, -1.0)), shrunk
+        if scaled and (misfit := _doubt(1.0, tile_m[inlier], scale if metric else 1.0)):
+            mode, doubt = replace(mode, evidence=min(mode.evidence, -1.0)), misfit
     else:
         covariance = _covariance(camera.apply(camera_m[inlier]) - camera.xy)
         # A frame's matches err together, by far more than they scatter.

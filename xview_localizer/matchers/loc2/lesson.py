@@ -7,8 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from xview_localizer.errors import ConfigError
+from xview_localizer.matchers.learned.calibration import Scored
 from xview_localizer.matchers.learned.lesson import Lesson, Marks, mean_losses
 from xview_localizer.matchers.learned.recipe import Recipe
+from xview_localizer.matchers.learned.votes import Votes
 from xview_localizer.matchers.loc2 import cells, losses, solver
 from xview_localizer.matchers.loc2.heads import Heads
 from xview_localizer.matchers.loc2.settings import Settings
@@ -84,21 +86,19 @@ class Loc2Lesson(Lesson):
 
     def best_scores(
         self, batch: Tensors, encoded: tuple[Tensor, ...], on_its_map: bool
-    ) -> list[float]:
-        settings, found = self.settings, []
-        rows = zip(*encoded, batch["points_m"], batch["valid"], batch["truth"], strict=True)
-        for ground, aerial, points_m, valid, placing in rows:
-            scores = cells.pair_scores(aerial, ground.flatten(1)[:, valid], valid[valid])
-            votes = cells.votes_of(
-                scores, torch.view_as_complex(points_m[valid]), valid[valid], settings
-            )
-            pose = cells.pose_in_tile(*torch.view_as_complex(placing))
-            if not on_its_map:
-                prior = pose.new_tensor([-settings.ahead_m, 0, 0])
-                prior[2] = math.pi / 2 * (settings.camera == "panorama")  # north is ahead
-                pose = votes.swept(prior, settings.prior_radius_m, settings.yaw_range_rad)
-            found.append(float(votes.polled(pose).score))
-        return found
+    ) -> list[Scored]:
+        settings, valid = self.settings, batch["valid"][0]
+        scores = cells.pair_scores(encoded[1][0], encoded[0][0], valid)
+        votes = cells.votes_of(scores, torch.view_as_complex(batch["points_m"][0]), valid, settings)
+        truth = cells.pose_in_tile(*torch.view_as_complex(batch["truth"][0]))
+        north_rad = math.pi / 2 * (settings.camera == "panorama")
+        prior = truth.new_tensor([-settings.ahead_m, 0, north_rad])
+        spans = settings.prior_radius_m, settings.yaw_range_rad
+
+        def near(cut: Votes) -> Tensor:
+            return truth if on_its_map else cut.swept(prior, *spans)
+
+        return list(votes.for_calibration(settings.max_depth_m, near))
 
 
 LESSON = Loc2Lesson

@@ -90,7 +90,11 @@ class Loc2Matcher(LearnedMatcher):
             return self._attempt(*seen, tile, descriptors, start)
 
         judge = partial(
-            judged, settings=settings, config=self.config.loc2, metric=self.depth.metric
+            judged,
+            settings=settings,
+            config=self.config.loc2,
+            metric=self.depth.metric,
+            scaled=self._scaled,
         )
         spans = settings.prior_radius_m, settings.yaw_range_rad
         starts = starts_over(region, *spans, self.config.search.max_starts, frame.stamp_ns)
@@ -142,7 +146,7 @@ class Loc2Matcher(LearnedMatcher):
                 near = near.new_tensor(
                     tile.map_from_tile.inverse() @ start.pose @ ground.virtual.pose
                 )
-            size = 1.0 if self.depth.metric else fit.factor.abs()
+            size = fit.factor.abs() if self._scaled else 1.0
             poll = cells.votes_of(scores, size * ground.points, ground.valid, settings).polled(near)
             x_m, y_m, yaw_rad = poll.pose.double()
             fit = solver.Similarity(size * -1j * (1j * yaw_rad).exp(), torch.complex(-y_m, x_m))

@@ -32,7 +32,7 @@ def samples(exercise: Exercise, settings: Settings, recipe: Recipe) -> Iterator[
     sizes = settings.aerial_px, settings.aerial_m / settings.aerial_px
     imagery = imagery_among(exercise.maps)
     tile = cut_tile(imagery, exercise.origin, inputs.tile_for(prior, settings), *sizes)
-    if tile.fault() or ground.valid.sum() < _MIN_CELLS:
+    if exercise.rejects(tile) or ground.valid.sum() < _MIN_CELLS:
         return
     x_m, y_m, yaw_rad = tile.map_from_tile.inverse() @ camera @ Pose2(yaw_rad=turn_rad)
     truth = torch.tensor(

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from xview_localizer.matchers.learned.calibration import Scored
 from xview_localizer.matchers.learned.lesson import Lesson, Marks, mean_losses
 from xview_localizer.matchers.learned.recipe import Recipe
 from xview_localizer.matchers.learned.sampling import imagenet_normalised
+from xview_localizer.matchers.learned.votes import Votes
 from xview_localizer.matchers.pidloc import solvers
 from xview_localizer.matchers.pidloc.alignment import (
     TEMPERATURE,
@@ -77,17 +79,17 @@ class PidlocLesson(Lesson):
         errors_m = [] if self.training else (poses - truth)[:, :2].norm(dim=1).tolist()
         return Marks(mean_losses(each), errors_m)
 
-    def best_scores(self, batch: Tensors, encoded: Encoded, on_its_map: bool) -> list[float]:
+    def best_scores(self, batch: Tensors, encoded: Encoded, on_its_map: bool) -> list[Scored]:
         if not self.recipe.dense:
             return []  # the votes rest on the dense loss
-        spans, found = (self.settings.prior_radius_m, math.radians(self.settings.prior_yaw_deg)), []
-        finest = self._alignments(batch, encoded, -1)
-        for votes, truth, prior in zip(
-            map(Alignment.votes, finest), batch["truth"], batch["prior"], strict=True
-        ):
-            near = truth if on_its_map else votes.swept(prior, *spans)
-            found.append(float(votes.polled(near).score))
-        return found
+        settings, truth, prior = self.settings, batch["truth"][0], batch["prior"][0]
+        spans = settings.prior_radius_m, math.radians(settings.prior_yaw_deg)
+
+        def near(cut: Votes) -> Tensor:
+            return truth if on_its_map else cut.swept(prior, *spans)
+
+        (alignment,) = self._alignments(batch, encoded, settings.voting_level)
+        return list(alignment.votes().for_calibration(settings.max_range_m, near))
 
     def _alignments(self, batch: Tensors, encoded: Encoded, number: int) -> list[Alignment]:
         level, maps = self.settings.levels[number], (view[number][:, None] for view in encoded)
@@ -105,7 +107,8 @@ class PidlocLesson(Lesson):
             if (weight.sum(1) > 0).all():  # SIBCL's: the prior should cost more than the truth
                 at_truth, at_prior = robust_cost(residual, weight)
                 losses["triplet"] = functional.softplus(10 * (1 - at_prior / at_truth))
-        if self.wants("dense") and self.recipe.dense:
+        coarse = alignment.level in self.settings.levels[: self.settings.voting_level + 1]
+        if self.wants("dense") and self.recipe.dense and coarse:
             residual, weight = alignment.residuals(truth)
             if (seen := weight > 0).any():  # each point should pick out its own place in the tile
                 there = ((residual + alignment.ground) * alignment.ground).sum(1) / TEMPERATURE

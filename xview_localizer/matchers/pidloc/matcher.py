@@ -134,11 +134,14 @@ class PidlocMatcher(LearnedMatcher):
                 settings.levels, maps[:count], maps[count:], strict=True
             )
         ]
-        votes, first = alignments[-1].votes() if settings.calibration else None, 0
+        votes, first = (
+            alignments[settings.voting_level].votes() if settings.calibration else None,
+            0,
+        )
         if votes and (tracked or self.config.pidloc.sweep):
             spans = settings.prior_radius_m, math.radians(settings.prior_yaw_deg)
-            # That is near enough for the finest level, and a coarser one would only lose it.
-            pose, first = pose if tracked else votes.swept(pose, *spans), count - 1
+            # That is near enough for their own level, and a coarser one would only lose it.
+            pose, first = pose if tracked else votes.swept(pose, *spans), settings.voting_level
         for number in range(first, count):
             if self.estimators:
                 how = self.estimators[number], self.config.pidloc.branches, settings.iterations

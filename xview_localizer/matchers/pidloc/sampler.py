@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import torch
 
-from xview_localizer.errors import ConfigError
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.maps.imagery import cut_tile
 from xview_localizer.maps.sources import imagery_among
@@ -23,8 +22,7 @@ _MIN_POINTS = 20
 
 def samples(exercise: Exercise, settings: Settings, recipe: Recipe) -> Iterator[Tensors]:
     frame, depth = exercise.frame, exercise.depth
-    if not (depth and depth.metric):
-        raise ConfigError("pidloc needs depth in metres; set depth.source to lidar")
+    assert depth
     virtual = VirtualCamera.at(frame.views[0], settings.lens)
     image, camera = render(frame.views, virtual, torch.device("cpu")), exercise.truth @ virtual.pose
     points = choose_points(frame, virtual, image, depth, settings)
@@ -32,7 +30,7 @@ def samples(exercise: Exercise, settings: Settings, recipe: Recipe) -> Iterator[
     middle = Pose2(*(prior @ Pose2(settings.ahead_m))[:2])
     sizes = settings.aerial_px, settings.metres_per_pixel
     tile = cut_tile(imagery_among(exercise.maps), exercise.origin, middle, *sizes)
-    if not tile.fault() and points.present.sum() >= _MIN_POINTS:
+    if not exercise.rejects(tile) and points.present.sum() >= _MIN_POINTS:
         yield {
             "ground": to_bytes(image),
             "aerial": torch.tensor(tile.image),

@@ -1,10 +1,12 @@
 """What a PIDLoc bundle says about its network and the inputs that it was trained on."""
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from xview_localizer.config import Group
 from xview_localizer.geometry.camera import KITTI, Pinhole
 from xview_localizer.matchers.learned.calibration import Calibration
+
+_MOST_VOTING_PX = 160
 
 
 class Level(Group):
@@ -41,6 +43,22 @@ class Settings(Group):
     prior_radius_m: PositiveFloat = 29.0
     prior_yaw_deg: PositiveFloat = 10.0
     calibration: Calibration | None = None  # which training measures
+
+    @model_validator(mode="after")
+    def _has_its_levels(self) -> "Settings":
+        coarsest, count = (
+            (16, 3) if self.compact else (2 ** (len(self.stages) - 1), len(self.decoder) + 1)
+        )
+        strides = [coarsest >> k for k in range(count)]
+        if not self.levels or any(level.stride not in strides for level in self.levels):
+            raise ValueError(f"give levels whose strides are among {strides}")
+        return self
+
+    @property
+    def voting_level(self) -> int:
+        """The finest at which every point can be scored against every place in the tile."""
+        fit = [self.aerial_px // level.stride <= _MOST_VOTING_PX for level in self.levels]
+        return max(sum(fit) - 1, 0)
 
     @property
     def lens(self) -> Pinhole:

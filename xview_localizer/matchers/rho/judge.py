@@ -16,6 +16,7 @@ from xview_localizer.matchers.rho.peaks import Summary, distinct_peaks
 
 # A softmax always peaks somewhere, so a peak must stand this far above the tile's mean to count.
 _LUCK, _ACCEPT_MASS = 4.0, 0.5
+_TRUST_IN_LOG_P = 0.5  # a volume is sharper than its errors warrant
 
 
 def judged(
@@ -29,7 +30,9 @@ def judged(
         return replace(nothing, declined="the network gave no finite score")
     if calibration:
         # A less likely peak may stand out more from emptier surroundings, but is no better for it.
-        evidence = np.minimum.accumulate([calibration.evidence(peak.prominence) for peak in found])
+        own = np.array([calibration.evidence(peak.prominence) for peak in found])
+        behind = np.array([found[0].log_p - peak.log_p for peak in found])
+        evidence = np.minimum(own, min(own[0], MAX_EVIDENCE) - _TRUST_IN_LOG_P * behind)
     else:
         evidence = np.array([peak.log_p for peak in found]) - float(summary.mean_log_p) - _LUCK
     # Capped together, so that the best mode keeps its lead over the others.

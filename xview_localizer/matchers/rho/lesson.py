@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from xview_localizer.geometry.pose import Pose2
 from xview_localizer.maps.legend import AREAS, BUILDING, OUTLINE, ROAD, WAYS
+from xview_localizer.matchers.learned.calibration import Scored
 from xview_localizer.matchers.learned.lesson import Lesson, Marks, mean_losses
 from xview_localizer.matchers.learned.recipe import Recipe
 from xview_localizer.matchers.learned.sampling import imagenet_normalised, sample
@@ -81,7 +82,7 @@ class RhoLesson(Lesson):
                 each.append({"depth": self._depth(encoded.depth_logits[known], depth_m[known])})
         return Marks(mean_losses(each), errors_m)
 
-    def best_scores(self, batch: Tensors, encoded: Encoded, on_its_map: bool) -> list[float]:
+    def best_scores(self, batch: Tensors, encoded: Encoded, on_its_map: bool) -> list[Scored]:
         pixel_m, found = 1 / self.settings.pixels_per_metre, []
         volumes = zip(self._volumes(batch, encoded, whole=True), batch["truth"], strict=True)
         for (scores, _, _), truth in volumes:
@@ -91,7 +92,7 @@ class RhoLesson(Lesson):
             near = scores.masked_fill(apart_m > (_SAME_M if on_its_map else _SEARCHED_M), -math.inf)
             plane, v, u = torch.unravel_index(near.argmax(), near.shape)
             mean, deviation = volume.surroundings(scores, plane, v, u, pixel_m)
-            found.append(float((near.max() - mean) / deviation))
+            found.append(Scored(float((near.max() - mean) / deviation)))
         return found
 
     def _volumes(

@@ -3,11 +3,12 @@
 import math
 from typing import Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from xview_localizer.config import Group
 from xview_localizer.geometry.camera import Pinhole
 from xview_localizer.matchers.learned.calibration import Calibration
+from xview_localizer.matchers.learned.compact import NECK_WIDTHS
 
 
 class Settings(Group):
@@ -39,6 +40,12 @@ class Settings(Group):
     merge: Literal["metric", "release", "summed"] = "metric"
     max_rotations: int = Field(default=720, ge=8, multiple_of=4)
     calibration: Calibration | None = None  # which training measures
+
+    @model_validator(mode="after")
+    def _fits_its_encoder(self) -> "Settings":
+        if self.compact and self.latent_width != NECK_WIDTHS[-1]:
+            raise ValueError(f"a compact model's latent_width is {NECK_WIDTHS[-1]}")
+        return self
 
     @property
     def stride(self) -> int:

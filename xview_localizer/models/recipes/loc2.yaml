@@ -16,3 +16,4 @@ steps: 2400
 learning_rate: 0.003
 losses: {vce: 0.05}
 half: true
+licence: Apache-2.0, as is the part of timm/resnet18.a1_in1k that it holds.

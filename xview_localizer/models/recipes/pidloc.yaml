@@ -20,3 +20,4 @@ steps: 1500
 learning_rate: 0.002
 losses: {triplet: 0.2}
 half: true
+licence: Apache-2.0, as is the part of timm/resnet18.a1_in1k that it holds.

@@ -25,3 +25,4 @@ steps: 7000
 learning_rate: 0.003
 losses: {depth: 0.5, layout: 3}
 half: true
+licence: Apache-2.0, as is the part of timm/resnet18.a1_in1k that it holds.

@@ -13,10 +13,10 @@ for seed in {2000..2049}; do drive panorama "$seed" 40 10; done
 
 xview train drives/pinhole-10[0-7]* --method loc2 --out loc2
 xview train drives/panorama-* --method loc2 --recipe loc2_panorama --model loc2/model --out loc2_panorama
-xview train drives/pinhole-* drives/panorama-20[0-2]* --method rho --out rho_views
-xview train drives/panorama-203[0-3] --method rho --recipe rho_fusion --model rho_views/model --out rho
-xview train drives/pinhole-10[0-5]* --method pidloc --out pidloc_features
-estimators=(pidloc_features/samples --method pidloc --model pidloc_features/model)
+xview train drives/pinhole-* drives/panorama-20[0-2]* --method rho --out rho
+xview train drives/pinhole-10[0-5]* --method pidloc --out pidloc_first
+xview train pidloc_first/samples --method pidloc --recipe pidloc --steps 3000 --model pidloc_first/model --out pidloc_features
+estimators=(pidloc_first/samples --method pidloc --model pidloc_features/model)
 xview train "${estimators[@]}" --recipe pidloc_estimators --out pidloc
 
 # For the ablation: the same run with fewer branches.
