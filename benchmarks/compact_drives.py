@@ -1,10 +1,12 @@
 """The compact models over whole drives, through the `xview` commands with default settings.
 
     XVIEW_SHARED=FOLDER python benchmarks/compact_drives.py out/compact pinhole|panorama SEED ...
+    XVIEW_SHARED=FOLDER python benchmarks/compact_drives.py out/compact wrong pinhole|panorama SEED
     XVIEW_SHARED=FOLDER python benchmarks/compact_drives.py out/compact real
 
-The first scores the demo. The second adapts RHO to one real drive and tests it on another; those
-weights derive from KITTI, and are not for shipping. Finished runs are kept and not repeated.
+The first scores the demo, and the second replays one of its bags on the wrong maps. The third
+adapts RHO to one real drive and tests it on another; those weights derive from KITTI, and are
+not for shipping. Finished runs are kept and not repeated.
 """
 
 import json
@@ -42,6 +44,18 @@ def demo(root: Path, rig: str, seed: str) -> None:
         print(rig, seed, method, *(f"{name} {score[name]}" for name in FIGURES), flush=True)
 
 
+def wrong_town(root: Path, rig: str, seed: str) -> None:
+    """The demo's bag again, with the maps of another town that lies at the same spot."""
+    out, town = root / f"demo-{rig}-{seed}", root / "wrong_town"
+    if not town.exists():
+        python(*XVIEW, "simulate", "--seed", 9, "--duration", 40, "--speed", 40, "--out", town)
+    maps = "--map", town / "map.osm", "--map", town / "aerial.tif"
+    how = "--method", PAIRS[rig], "--model", "compact", "--config", out / "rig.yaml", "--no-report"
+    if not (summary := out / "wrong/summary.json").exists():
+        python(*XVIEW, "replay", out / "demo.mcap", *maps, *how, "--out", summary.parent)
+    print(rig, seed, *(json.loads(summary.read_text())[name] for name in ("states", "matches")))
+
+
 def real(root: Path) -> None:
     taught, tested, run = root / "main_road", root / "business_park", root / "adapted"
     for drive in (taught, tested):
@@ -71,12 +85,15 @@ def real(root: Path) -> None:
         print(model, scored(root / "matches.csv", tested / "reference.csv"), flush=True)
 
 
-def main(root: str, part: str, *seeds: str) -> None:
+def main(root: str, part: str, *rest: str) -> None:
     Path(root).mkdir(parents=True, exist_ok=True)
     if part == "real":
         real(Path(root))
-    for seed in seeds:
-        demo(Path(root), part, seed)
+    elif part == "wrong":
+        wrong_town(Path(root), *rest)
+    else:
+        for seed in rest:
+            demo(Path(root), part, seed)
 
 
 if __name__ == "__main__":

@@ -44,8 +44,8 @@ def test_they_read_the_map_and_decline_a_wrong_one(method, panorama, camera_town
     assert np.median([each.estimate.position_m for each in right]) < 1.5
     assert np.median([each.prior.position_m for each in right]) > 8
     assert all(each.estimate.position_m < 5 for each in right if each.accepted)
-    if (method, panorama) != ("rho", False):  # one view of a street seldom settles it
-        assert np.mean([each.accepted for each in right]) >= 0.5
+    # Building outlines tell less than imagery does.
+    assert np.mean([each.accepted for each in right]) >= (0.1 if method == "rho" else 0.5)
     wrong = [tried(each.frame, elsewhere[k % 5]) for k, each in enumerate(own)]
     assert sum(each.accepted for each in wrong) <= 1
     if "points" in matcher.sensors and not panorama:  # a patch of near road looks like any other

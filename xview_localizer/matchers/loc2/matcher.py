@@ -20,6 +20,7 @@ from xview_localizer.match import Match, SearchRegion
 from xview_localizer.matchers.learned import examples
 from xview_localizer.matchers.learned.depth import DepthSource
 from xview_localizer.matchers.learned.matcher import Example, LearnedMatcher, Method, remembered
+from xview_localizer.matchers.learned.polled import held_to_the_bar
 from xview_localizer.matchers.learned.sampling import to_bytes, to_tensor
 from xview_localizer.matchers.learned.starts import Start, best_of, on_grid, starts_over
 from xview_localizer.matchers.loc2 import cells, inputs, solver
@@ -98,7 +99,8 @@ class Loc2Matcher(LearnedMatcher):
         )
         spans = settings.prior_radius_m, settings.yaw_range_rad
         starts = starts_over(region, *spans, self.config.search.max_starts, frame.stamp_ns)
-        return best_of(nothing, *starts, attempt, judge)
+        best = best_of(nothing, *starts, attempt, judge)
+        return held_to_the_bar(best) if settings.calibration else best
 
     def _tile_pose(self, frame: Frame, start: Start) -> Pose2:
         settings = self.settings

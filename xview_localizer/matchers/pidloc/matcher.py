@@ -20,6 +20,7 @@ from xview_localizer.match import Match, SearchRegion
 from xview_localizer.matchers.learned import examples
 from xview_localizer.matchers.learned.depth import DepthSource
 from xview_localizer.matchers.learned.matcher import Example, LearnedMatcher, remembered
+from xview_localizer.matchers.learned.polled import held_to_the_bar
 from xview_localizer.matchers.learned.sampling import to_bytes, to_tensor
 from xview_localizer.matchers.learned.starts import Start, best_of, on_grid, starts_over
 from xview_localizer.matchers.learned.views import VirtualCamera, render
@@ -104,7 +105,8 @@ class PidlocMatcher(LearnedMatcher):
 
         spans = settings.prior_radius_m, math.radians(settings.prior_yaw_deg)
         starts = starts_over(region, *spans, self.config.search.max_starts, frame.stamp_ns)
-        return best_of(nothing, *starts, attempt, partial(judged, calibration=settings.calibration))
+        best = best_of(nothing, *starts, attempt, partial(judged, calibration=settings.calibration))
+        return held_to_the_bar(best) if settings.calibration else best
 
     def _tile_pose(self, start: Start) -> Pose2:
         step_m = self.settings.aerial_px * self.settings.metres_per_pixel / _GRID_STEPS_PER_TILE

@@ -7,10 +7,10 @@ import numpy as np
 from xview_localizer.geometry.pose import Pose2, carried
 from xview_localizer.match import Likelihood, Match, Mode, Scene
 from xview_localizer.matchers.learned.calibration import (
-    ACCEPTED_EVIDENCE,
     MAX_EVIDENCE,
     Calibration,
 )
+from xview_localizer.matchers.learned.polled import bar_for
 from xview_localizer.matchers.rho.explain import Explanation, correspondences
 from xview_localizer.matchers.rho.peaks import Summary, distinct_peaks
 
@@ -33,8 +33,10 @@ def judged(
         own = np.array([calibration.evidence(peak.prominence) for peak in found])
         behind = np.array([found[0].log_p - peak.log_p for peak in found])
         evidence = np.minimum(own, min(own[0], MAX_EVIDENCE) - _TRUST_IN_LOG_P * behind)
+        stands_out = own[0] > bar_for(nothing.region)
     else:
         evidence = np.array([peak.log_p for peak in found]) - float(summary.mean_log_p) - _LUCK
+        stands_out = evidence[0] > 0
     # Capped together, so that the best mode keeps its lead over the others.
     evidence -= max(evidence[0] - MAX_EVIDENCE, 0.0)
     camera_from_base = base_from_camera.inverse()
@@ -53,7 +55,7 @@ def judged(
         nothing,
         modes=modes,
         explained=found[0].mass,
-        declined=_doubt(modes[0], found[0].mass, ACCEPTED_EVIDENCE if calibration else 0.0),
+        declined=_doubt(stands_out, found[0].mass),
         correspondences=correspondences(why, base_from_camera, modes[0].map_from_base),
         likelihood=Likelihood(tuple(corner_m), tile.metres_per_pixel, scores) if searched else None,
         searched=searched,
@@ -61,7 +63,7 @@ def judged(
     )
 
 
-def _doubt(best: Mode, mass: float, least_evidence: float) -> str:
-    if best.evidence <= least_evidence:
+def _doubt(stands_out: bool, mass: float) -> str:
+    if not stands_out:
         return "no pose stands out on the map"
     return "another place fits nearly as well" if mass < _ACCEPT_MASS else ""
