@@ -9,13 +9,18 @@ import pytest
 from helpers import read_rows
 
 from xview_localizer.config import make_config
-from xview_localizer.match import SearchRegion
+from xview_localizer.geometry.pose import Pose2
+from xview_localizer.match import Match, Mode, SearchRegion
 from xview_localizer.matchers import make_matcher
-from xview_localizer.matchers.learned.calibration import Calibration, Scored, Worth
+from xview_localizer.matchers.learned.calibration import MAX_EVIDENCE, Calibration, Scored, Worth
 from xview_localizer.matchers.learned.exercise import drawn_prior
+from xview_localizer.matchers.learned.polled import held_to_the_bar
 from xview_localizer.replay.tables import read_reference
 from xview_localizer.runtime.bundle import load_bundle
 from xview_localizer.shipped import compact_folder, model_folder
+from xview_localizer.tracking.hypotheses import Novelty, after_match
+from xview_localizer.tracking.integrity import objection
+from xview_localizer.tracking.unaided import Unaided
 from xview_localizer.training.evaluation import trial
 from xview_localizer.training.sources import bags
 
@@ -44,8 +49,9 @@ def test_they_read_the_map_and_decline_a_wrong_one(method, panorama, camera_town
     assert np.median([each.estimate.position_m for each in right]) < 1.5
     assert np.median([each.prior.position_m for each in right]) > 8
     assert all(each.estimate.position_m < 5 for each in right if each.accepted)
-    # Building outlines tell less than imagery does.
-    assert np.mean([each.accepted for each in right]) >= (0.1 if method == "rho" else 0.5)
+    # Building outlines tell less than imagery does, and one view of them is seldom enough.
+    if (method, panorama) != ("rho", False):
+        assert np.mean([each.accepted for each in right]) >= (0.2 if method == "rho" else 0.5)
     wrong = [tried(each.frame, elsewhere[k % 5]) for k, each in enumerate(own)]
     assert sum(each.accepted for each in wrong) <= 1
     if "points" in matcher.sensors and not panorama:  # a patch of near road looks like any other
@@ -75,6 +81,17 @@ def test_two_of_them_track_a_drive_from_poor_gnss(camera_town, command, tmp_path
     for row in rows:
         place_m = truth.origin.to_xy(float(row["lat"]), float(row["lon"]))
         assert math.dist(place_m, truth.at(int(row["stamp_ns"])).xy) < 2
+
+
+@pytest.mark.parametrize(("fits_m", "tracks"), [(25, False), (60, True)])
+def test_one_view_that_fits_a_wrong_place_perfectly_is_not_enough(fits_m, tracks):
+    """A place fits as well as any can for so far, as a corner like the true one does."""
+    hypotheses, unaided = (), Unaided.from_pose(0, Pose2(), np.eye(3))
+    mode = Mode(Pose2(), np.diag([0.25, 0.25, 1e-4]), MAX_EVIDENCE, 2.5)
+    match = Match(0, SearchRegion(Pose2(), 90, math.pi), (mode,), searched=True)
+    for _ in range(0, fits_m + 1, 6):
+        hypotheses = after_match(hypotheses, held_to_the_bar(match), unaided, Novelty(0.7, 6, 6))
+    assert (not objection(hypotheses, 10)) == tracks
 
 
 def test_a_users_folder_called_compact_is_still_theirs(tmp_path, monkeypatch):

@@ -20,6 +20,7 @@ _LEAST_ERROR = np.diag([0.5, 0.5, 0.01]) ** 2  # the points of one frame err tog
 _TESTABLE_M = 2.5  # how far the votes reach round a guess
 # Scores on a wrong map have a long tail, so a search of this size needs this much evidence.
 _USUAL_M, _USUAL_RAD, _USUAL_BAR = 20.0, math.radians(10), 4.0
+_MOST_IN_A_SEARCH = 2.0
 _DOUBT = "another place's imagery might fit as well"
 
 
@@ -52,5 +53,10 @@ def bar_for(region: SearchRegion) -> float:
 def held_to_the_bar(match: Match) -> Match:
     """The best of several starts. Its modes stay, for the tracker to weigh."""
     if match.accepted and match.modes[0].evidence < min(bar_for(match.region), MAX_EVIDENCE):
-        return replace(match, declined=_DOUBT)
-    return match
+        match = replace(match, declined=_DOUBT)
+    if not match.searched:
+        return match
+    # A search of a few starts shows the tracker no rivals, and one corner looks like another. With
+    # so little from each, a place wins trust only once the camera has driven past all it first saw.
+    modes = (replace(mode, evidence=min(mode.evidence, _MOST_IN_A_SEARCH)) for mode in match.modes)
+    return replace(match, modes=tuple(modes))
