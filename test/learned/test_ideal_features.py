@@ -265,15 +265,15 @@ def test_rho(sheds, tmp_path, monkeypatch, mounts, settings):
     require_recovered(matcher, sheds[0], mounts, any_heading=len(mounts) > 1, paint=sheds[1])
 
 
-def test_rho_judges_every_candidate_and_the_best_keeps_its_lead(sheds, tmp_path):
+def test_rho_judges_every_candidate_and_the_best_keeps_its_lead(sheds, tmp_path, monkeypatch):
     matcher = opened("rho", rules.small_bundle("rho", tmp_path, location_prior=False))
 
-    def scores(bevs, features, steps, bins):
+    def scores(bevs, features, steps, bins, *_):
         volume, middle = torch.zeros(bins, *features.shape[1:]), features.shape[1] // 2
         volume[64, middle, middle], volume[64, middle, middle + 30] = 16.0, 20.0
         return volume[steps]
 
-    matcher.scores = scores
+    monkeypatch.setattr("xview_localizer.matchers.rho.volume.rig_scores", scores)
     view = Mount(yaw_deg=0).view(Pose2())
     match = matcher.match(
         frame_of(view), sheds[0], SearchRegion(Pose2(), 0, 0, (Pose2(), Pose2(15, 0, 0)))

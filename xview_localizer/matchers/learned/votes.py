@@ -43,8 +43,8 @@ class Votes(NamedTuple):
         """`logits` are (N, H, W), and were trained to pick out each point's place in the tile."""
         places = logits[0].numel()
         odds = logits.flatten(1).softmax(1) * ((1 - _STRAY_SHARE) * places) + _STRAY_SHARE
-        apart_sq = sum((axis - axis[:, None]) ** 2 for axis in points_m.T)
-        crowds = torch.as_tensor(apart_sq < _CROWD_M**2).float() @ present.float()
+        ahead_m, left_m = (axis - axis[:, None] for axis in points_m.T)
+        crowds = (ahead_m**2 + left_m**2 < _CROWD_M**2).float() @ present.float()
         weights = present / crowds.clamp(min=1).sqrt()
         weights = weights / weights.sum().clamp(min=1e-6)
         log_ratios = odds.log().reshape(len(logits), 1, *logits.shape[1:])
