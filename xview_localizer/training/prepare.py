@@ -163,7 +163,8 @@ def _samples(part: _Part, plan: Plan) -> Iterator[tuple[Tensors, store.Spot]]:
             exercise = Exercise(
                 seen, maps, origin, truth, region.centre if region else None, depth, rng
             )
-            for count, sample in enumerate(sampler.samples(exercise, plan.settings, recipe), 1):  # noqa: B007
+            for sample in sampler.samples(exercise, plan.settings, recipe):
+                count += 1
                 yield sample, spot
     if not count and not part.one_of_many:
         raise InputError(

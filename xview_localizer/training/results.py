@@ -77,7 +77,7 @@ class Checkpoint:
             run, (step, history, pending), states = (content[k] for k in ("run", "at", "states"))
         except Exception as error:  # A damaged pickle can fail in any way at all.
             raise ModelError(f"{self._file} is damaged; remove it to start again") from error
-        if changed := [name for name, value in self._run.items() if run.get(name, value) != value]:
+        if changed := [name for name, value in self._run.items() if run.get(name) != value]:
             raise ConfigError(
                 f"{self._file.parent} holds a run whose {changed[0]} differs; name another --out"
             )

@@ -4,7 +4,7 @@ A pose is the camera's x, y and yaw in a tile, from its middle. Nothing here bra
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -79,9 +79,12 @@ class Votes(NamedTuple):
         return Poll(pose, self.weights @ each, reach_m, (apart.T * shares) @ apart, each > 0)
 
     def for_calibration(
-        self, range_m: float, near: Callable[["Votes"], Tensor]
+        self, range_m: float, pose: Tensor, spans: tuple[float, float] | None
     ) -> Iterator[Scored]:
-        """As if the depth reached a third of the way, about half, and all of it."""
+        """As if the depth reached a third of the way, about half, and all of it.
+
+        At the pose or, given a prior's radius and range of headings, at the best one round it.
+        """
         for share in _SHARES_OF_RANGE:
             weights = self.weights * (self.points_m.norm(dim=1) < share * range_m)
             kept = weights > 0
@@ -91,8 +94,11 @@ class Votes(NamedTuple):
                 weights[kept] / weights.sum(),
                 self.metres_per_pixel,
             )
-            poll = cut.polled(near(cut)) if kept.any() else None
-            yield Scored(float(poll.score), float(poll.reach_m)) if poll else Scored(math.nan)
+            if not kept.any():
+                yield Scored(math.nan)
+                continue
+            poll = cut.polled(cut.swept(pose, *spans) if spans else pose)
+            yield Scored(float(poll.score), float(poll.reach_m))
 
     def _best(self, poses: Tensor) -> Tensor:
         return poses[self.scores(poses).argmax(0, keepdim=True)][0]

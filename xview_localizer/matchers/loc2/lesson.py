@@ -10,7 +10,6 @@ from xview_localizer.errors import ConfigError
 from xview_localizer.matchers.learned.calibration import Scored
 from xview_localizer.matchers.learned.lesson import Lesson, Marks, mean_losses
 from xview_localizer.matchers.learned.recipe import Recipe
-from xview_localizer.matchers.learned.votes import Votes
 from xview_localizer.matchers.loc2 import cells, losses, solver
 from xview_localizer.matchers.loc2.heads import Heads
 from xview_localizer.matchers.loc2.settings import Settings
@@ -94,11 +93,8 @@ class Loc2Lesson(Lesson):
         north_rad = math.pi / 2 * (settings.camera == "panorama")
         prior = truth.new_tensor([-settings.ahead_m, 0, north_rad])
         spans = settings.prior_radius_m, settings.yaw_range_rad
-
-        def near(cut: Votes) -> Tensor:
-            return truth if on_its_map else cut.swept(prior, *spans)
-
-        return list(votes.for_calibration(settings.max_depth_m, near))
+        where = (truth, None) if on_its_map else (prior, spans)
+        return list(votes.for_calibration(settings.max_depth_m, *where))
 
 
 LESSON = Loc2Lesson

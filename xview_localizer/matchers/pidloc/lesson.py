@@ -13,7 +13,6 @@ from xview_localizer.matchers.learned.calibration import Scored
 from xview_localizer.matchers.learned.lesson import Lesson, Marks, mean_losses
 from xview_localizer.matchers.learned.recipe import Recipe
 from xview_localizer.matchers.learned.sampling import imagenet_normalised
-from xview_localizer.matchers.learned.votes import Votes
 from xview_localizer.matchers.pidloc import solvers
 from xview_localizer.matchers.pidloc.alignment import (
     TEMPERATURE,
@@ -84,12 +83,9 @@ class PidlocLesson(Lesson):
             return []  # the votes rest on the dense loss
         settings, truth, prior = self.settings, batch["truth"][0], batch["prior"][0]
         spans = settings.prior_radius_m, math.radians(settings.prior_yaw_deg)
-
-        def near(cut: Votes) -> Tensor:
-            return truth if on_its_map else cut.swept(prior, *spans)
-
+        where = (truth, None) if on_its_map else (prior, spans)
         (alignment,) = self._alignments(batch, encoded, settings.voting_level)
-        return list(alignment.votes().for_calibration(settings.max_range_m, near))
+        return list(alignment.votes().for_calibration(settings.max_range_m, *where))
 
     def _alignments(self, batch: Tensors, encoded: Encoded, number: int) -> list[Alignment]:
         level, maps = self.settings.levels[number], (view[number][:, None] for view in encoded)
